@@ -1,0 +1,1 @@
+"""Input checks, results, errors and the helpers that every layer shares."""

@@ -1,0 +1,1 @@
+"""The verbs that start from correlations: ``complete`` and ``nearest``."""
