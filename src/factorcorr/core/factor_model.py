@@ -45,6 +45,8 @@ class FactorModel:
     fixed: Entries | None = None
     location: FloatArray | None = None
     spread: FloatArray | None = None
+    #: After an oblique rotation, the turn from `form`'s uncorrelated factors to those shown.
+    oblique: FloatArray | None = None
 
     def __repr__(self) -> str:
         variables = counted(len(self.form), "variable")
@@ -57,8 +59,14 @@ class FactorModel:
 
     @property
     def loadings(self) -> Labelled:
-        """The correlation of each variable with each factor, n × rank."""
-        return labelled(self.form.loadings.copy(), self.labels, self._factor_names)
+        """The weight of each factor in each standardised variable, n × rank."""
+        return labelled(self.form.loadings @ self._turn, self.labels, self._factor_names)
+
+    @property
+    def factor_correlation(self) -> Labelled:
+        """The correlations among the factors: the identity, except after a promax rotation."""
+        back = np.linalg.inv(self._turn)
+        return labelled(back @ back.T, self._factor_names, self._factor_names)
 
     @property
     def uniqueness(self) -> Labelled:
@@ -205,6 +213,10 @@ class FactorModel:
     @property
     def _spread(self) -> FloatArray:
         return np.ones(len(self.form)) if self.spread is None else self.spread
+
+    @property
+    def _turn(self) -> FloatArray:
+        return np.eye(self.rank) if self.oblique is None else self.oblique
 
     @property
     def _factor_names(self) -> Labels:

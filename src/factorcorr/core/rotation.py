@@ -1,28 +1,10 @@
 """Rotations of the factors towards loadings that are easy to read."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from factorcorr.core.types import FloatArray, Labelled
+from factorcorr.core.types import FloatArray
 
 _PROMAX_POWER = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Rotation:
-    """Rotated factors. ``loadings @ factor_correlation @ loadings.T`` is the common part.
-
-    Attributes
-    ----------
-    loadings : ndarray or DataFrame
-        The weight of each factor in each variable (the pattern matrix).
-    factor_correlation : ndarray or DataFrame
-        The correlations among the factors.
-    """
-
-    loadings: Labelled
-    factor_correlation: Labelled
 
 
 def principal_axes(loadings: FloatArray) -> FloatArray:
@@ -54,11 +36,9 @@ def varimax(loadings: FloatArray) -> FloatArray:
 
 
 def promax(loadings: FloatArray) -> FloatArray:
-    """Return the oblique turn that best matches the fourth power of the varimax loadings."""
-    turn = varimax(loadings)
-    start = loadings @ turn
-    target = np.sign(start) * np.abs(start) ** _PROMAX_POWER
-    turn = turn @ np.linalg.lstsq(start, target)[0]
+    """Return the oblique turn that best matches the fourth power of varimax `loadings`."""
+    target = np.sign(loadings) * np.abs(loadings) ** _PROMAX_POWER
+    turn = np.linalg.lstsq(loadings, target)[0]
     turn *= np.linalg.norm(np.linalg.inv(turn), axis=1)  # Gives each factor unit variance.
     return turn @ _arrangement(loadings @ turn)
 
