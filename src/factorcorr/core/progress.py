@@ -19,6 +19,11 @@ class Monitor:
         self.history.append(float(optimality))
         if self._bar is not None:
             self._bar.set_postfix_str(f"error {optimality:.1e}", refresh=False)
+        self.tick()
+
+    def tick(self) -> None:
+        """Count a step that has no optimality error."""
+        if self._bar is not None:
             self._bar.update()
 
     def __enter__(self) -> Self:

@@ -1,0 +1,214 @@
+"""The cells on which a loss acts, as a list or, where most are known, as dense tiles.
+
+Either way a quantity per cell is one flat array, and work goes a cache-sized tile at a time.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from factorcorr.core.threads import Mapper, serial_map
+from factorcorr.core.types import FloatArray, IntArray
+from factorcorr.solvers.factored import kernels
+
+#: Turns the fitted values of a stretch of cells into forces in place, and returns their loss.
+Loss = Callable[[FloatArray, slice], float]
+
+_TILE_CELLS = 32_768
+_CELLS_PER_THREAD = 100_000
+#: The known share of cells above which BLAS on whole tiles beats index lists.
+_DENSE_SHARE = 0.4
+
+
+class Tile(NamedTuple):
+    """A stretch of the flat arrays and, for a dense tile, the rows and columns that it covers."""
+
+    cells: slice
+    rows: slice = slice(0)
+    cols: slice = slice(0)
+
+
+class Cells(ABC):
+    """Positions in a symmetric matrix of order `size`, each pair listed once."""
+
+    def __init__(self, size: int, tiles: list[Tile], mapper: Mapper) -> None:
+        self.size, self.mapper = size, mapper
+        self.count: int = tiles[-1].cells.stop if tiles else 0
+        # Each group sums into its own copy of the output. The groups depend on the problem
+        # alone, so any number of threads gives the same bits.
+        affordable = min(self.count // _CELLS_PER_THREAD, self.count // (12 * size), 16)
+        groups = 1 << (max(affordable, 1).bit_length() - 1)
+        self._groups = [tiles[a:b] for a, b in pairwise(_cuts(len(tiles), groups))]
+
+    @abstractmethod
+    def locate(self, which: IntArray) -> tuple[IntArray, IntArray]:
+        """Return the rows and columns of some positions in the flat arrays."""
+
+    @abstractmethod
+    def _predict(self, tile: Tile, factors: FloatArray, out: FloatArray) -> None: ...
+
+    @abstractmethod
+    def _add(self, tile: Tile, values: FloatArray, block: FloatArray, out: FloatArray) -> None: ...
+
+    def _prepared(self, block: FloatArray) -> FloatArray:
+        return np.ascontiguousarray(block)
+
+    def predict(self, factors: FloatArray) -> FloatArray:
+        """Return the cells of ``factors @ factors.T``."""
+        factors, out = self._prepared(factors), np.empty(self.count)
+
+        def work(tiles: list[Tile]) -> None:
+            for tile in tiles:
+                self._predict(tile, factors, out[tile.cells])
+
+        self.mapper(work, self._groups)
+        return out
+
+    def multiply(self, values: FloatArray, block: FloatArray) -> FloatArray:
+        """Return ``(R + R.T) @ block``, where R holds `values` in these cells."""
+        prepared = self._prepared(block)
+
+        def work(tiles: list[Tile]) -> FloatArray:
+            out = _aligned_zeros(prepared.shape)
+            for tile in tiles:
+                self._add(tile, values[tile.cells], prepared, out)
+            return out
+
+        return _summed(self.mapper(work, self._groups), block)
+
+    def pull(self, loss: Loss, factors: FloatArray) -> tuple[float, FloatArray]:
+        """Return a loss and its negative gradient, in one pass."""
+        prepared = self._prepared(factors)
+
+        def work(tiles: list[Tile]) -> tuple[float, FloatArray]:
+            total, out = 0.0, _aligned_zeros(prepared.shape)
+            for tile in tiles:
+                values = np.empty(tile.cells.stop - tile.cells.start)
+                self._predict(tile, prepared, values)
+                total += loss(values, tile.cells)
+                self._add(tile, values, prepared, out)
+            return total, out
+
+        totals, pulls = zip(*self.mapper(work, self._groups), strict=True)
+        return sum(totals), _summed(list(pulls), factors)
+
+
+class ListedCells(Cells):
+    """Cells given by their rows and columns. Neighbours in the list should share a row."""
+
+    def __init__(
+        self, size: int, rows: IntArray, cols: IntArray, mapper: Mapper = serial_map
+    ) -> None:
+        self.rows, self.cols = (np.require(index, np.int32, "CW") for index in (rows, cols))
+        cuts = _cuts(len(rows), -(-len(rows) // _TILE_CELLS))
+        tiles = [Tile(slice(a, b)) for a, b in pairwise(cuts)]
+        self._runs = {tile.cells.start: self._in_runs(tile.cells) for tile in tiles}
+        super().__init__(size, tiles, mapper)
+
+    def _in_runs(self, part: slice) -> tuple[IntArray, IntArray, IntArray]:
+        """Return the row of each run of cells that share one, the runs' ends, and the columns."""
+        rows = self.rows[part]
+        starts = np.flatnonzero(np.diff(rows, prepend=np.int32(-1)))
+        return rows[starts], np.append(starts, len(rows)), self.cols[part]
+
+    def locate(self, which: IntArray) -> tuple[IntArray, IntArray]:
+        """Return the rows and columns of some positions in the flat arrays."""
+        return self.rows[which], self.cols[which]
+
+    def _prepared(self, block: FloatArray) -> FloatArray:
+        if block.ndim == 1:
+            return np.ascontiguousarray(block)
+        padded = _aligned_zeros((self.size, -(-block.shape[1] // kernels.LANES) * kernels.LANES))
+        padded[:, : block.shape[1]] = block
+        return padded
+
+    def _predict(self, tile: Tile, factors: FloatArray, out: FloatArray) -> None:
+        kernels.predict_cells(*self._runs[tile.cells.start], factors, out)
+
+    def _add(self, tile: Tile, values: FloatArray, block: FloatArray, out: FloatArray) -> None:
+        add = kernels.add_vector_product if block.ndim == 1 else kernels.add_product
+        add(*self._runs[tile.cells.start], values, block, out)
+
+
+class DenseCells(Cells):
+    """Every cell of a rectangle with `height` rows or, for None, of the upper triangle."""
+
+    def __init__(self, size: int, height: int | None, mapper: Mapper = serial_map) -> None:
+        tiles, top, offset = [], 0, 0
+        self._first_cell, self._first_col = np.empty((2, height or size), dtype=np.int64)
+        while top < (height or size):
+            left = top if height is None else height
+            width = size - left
+            deep = max(16, _TILE_CELLS // width) if height else 64
+            rows = slice(top, min(top + deep, height or size))
+            stop = offset + (rows.stop - top) * width
+            tiles.append(Tile(slice(offset, stop), rows, slice(left, size)))
+            self._first_cell[rows], self._first_col[rows] = np.arange(offset, stop, width), left
+            top, offset = rows.stop, stop
+        super().__init__(size, tiles, mapper)
+
+    def positions(self, rows: IntArray, cols: IntArray) -> IntArray:
+        """Return where some cells stand in the flat arrays."""
+        return (self._first_cell - self._first_col)[rows] + cols
+
+    def locate(self, which: IntArray) -> tuple[IntArray, IntArray]:
+        """Return the rows and columns of some positions in the flat arrays."""
+        rows = np.searchsorted(self._first_cell, which, side="right") - 1
+        return rows, which - self._first_cell[rows] + self._first_col[rows]
+
+    def _predict(self, tile: Tile, factors: FloatArray, out: FloatArray) -> None:
+        left = factors[tile.rows]
+        np.dot(left, factors[tile.cols].T, out=out.reshape(len(left), -1))
+
+    def _add(self, tile: Tile, values: FloatArray, block: FloatArray, out: FloatArray) -> None:
+        matrix = values.reshape(tile.rows.stop - tile.rows.start, -1)
+        out[tile.rows] += matrix @ block[tile.cols]
+        out[tile.cols] += matrix.T @ block[tile.rows]
+
+
+def possible_cells(size: int, height: int | None) -> float:
+    """Return the number of cells that could be known."""
+    return size * (size - 1) / 2 if height is None else height * (size - height)
+
+
+def lay_out(
+    size: int, height: int | None, rows: IntArray, cols: IntArray, mapper: Mapper = serial_map
+) -> tuple[Cells, Callable[[FloatArray], FloatArray]]:
+    """Return the faster layout for distinct cells with ``rows <= cols``.
+
+    The function beside it arranges a value per cell in that layout, with zeros as padding.
+    """
+    if len(rows) < max(_DENSE_SHARE * possible_cells(size, height), 5000):
+        return ListedCells(size, rows, cols, mapper), np.ascontiguousarray
+    cells = DenseCells(size, height, mapper)
+    positions = cells.positions(rows, cols)
+
+    def arrange(values: FloatArray) -> FloatArray:
+        flat = np.zeros(cells.count)
+        flat[positions] = values
+        return flat
+
+    return cells, arrange
+
+
+def _cuts(count: int, parts: int) -> list[int]:
+    return [count * part // max(parts, 1) for part in range(parts + 1)]
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> FloatArray:
+    """Return zeros that start on a cache line, so that no short row straddles two."""
+    if len(shape) == 1 or shape[0] < 256:
+        return np.zeros(shape)
+    store = np.zeros(shape[0] * shape[1] + 8)
+    start = -store.ctypes.data % 64 // 8
+    return store[start : start + shape[0] * shape[1]].reshape(shape)
+
+
+def _summed(parts: list[FloatArray], like: FloatArray) -> FloatArray:
+    total = parts[0]
+    for part in parts[1:]:
+        total += part
+    return total if like.ndim == 1 else total[:, : like.shape[1]]

@@ -1,0 +1,202 @@
+"""The pilot fit, which grows the rank for as long as the residual is more than noise.
+
+It gives the convex problem its starting point, its corrections and its penalties.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from factorcorr.core.correction import phi
+from factorcorr.core.info import RankChoice
+from factorcorr.core.types import FloatArray
+from factorcorr.solvers.factored.cells import possible_cells
+from factorcorr.solvers.factored.edge import Evidence, examine, noise_edge, top_eigenvalue
+from factorcorr.solvers.factored.problem import Correction, Problem, Smooth, principal, strengths
+from factorcorr.solvers.factored.terms import Term
+from factorcorr.solvers.lbfgs import descend
+
+#: Noise below this share of a typical entry counts as none.
+NOISELESS = 1e-9
+_MOST_ROUNDS = 40
+_ROUND_STEPS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Factors on their principal axes, the loss to refit them with, and the noise they leave."""
+
+    factors: FloatArray
+    loss: Term
+    noise: float
+
+    @property
+    def rank(self) -> int:
+        """The number of columns."""
+        return self.factors.shape[1]
+
+
+@dataclass(eq=False)
+class Pilot:
+    """Ridge-regularised fits to one data term, whose weights average one over known cells.
+
+    `limit` is a loss that keeps the diagonal in range, and `tick` is called at each step.
+    """
+
+    data: Term
+    height: int | None
+    rng: np.random.Generator
+    limit: Term | None = None
+    tick: Callable[[], None] = lambda: None
+    steps: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        cells, known = self.data.cells, self.data.weight > 0
+        self.size, self.known = cells.size, int(np.count_nonzero(known))
+        self.degrees = cells.multiply(known.astype(float), np.ones(cells.size))
+        self.share = min(1.0, max(self.known, 1) / max(possible_cells(self.size, self.height), 1))
+        self.floor = NOISELESS * (self.data.typical_size or 1.0)
+        sides = [self.size] * 2 if self.height is None else [self.height, self.size - self.height]
+        self.largest_rank = min(sides)
+        #: The spectral norm of unit noise in every cell.
+        self.width = math.sqrt(sides[0]) + math.sqrt(sides[1])
+
+    def freedom(self, rank: int) -> float:
+        """Return the known cells that are left once `rank` factors have been fitted."""
+        rotations = rank * (rank - 1) // 2 if self.height is None else rank**2
+        return self.known - float(np.minimum(self.degrees, rank).sum()) + rotations
+
+    def inflation(self, rank: int) -> float:
+        """Return by how much the noise exceeds the residual, which fitting has shrunk."""
+        return math.sqrt(self.known / max(self.freedom(rank), 0.2 * self.known, 1e-3))
+
+    def assess(self, factors: FloatArray) -> Fit:
+        """Return the noise that `factors` leave, and the loss that suits it."""
+        squares = 2 * self.data.loss(self.data.cells.predict(factors), slice(None))
+        noise = math.sqrt(squares / max(self.known, 1)) * self.inflation(factors.shape[1])
+        return Fit(factors, self.data, max(noise, self.floor))
+
+    def refit(self, fit: Fit, *, accuracy: float = 1e-3, shrink: float = 1.0) -> Fit:
+        """Minimise the loss until the noise level stops falling.
+
+        The ridge on a column is that of a Gaussian prior on its rows. It makes the column
+        collapse exactly when it cannot be told from noise.
+        """
+        for _ in range(_MOST_ROUNDS):
+            sizes = strengths(fit.factors, self.height)
+            edge = fit.noise * self.width / math.sqrt(self.share)
+            alive = sizes > 0.02 * shrink * edge + self.floor
+            factors, sizes = fit.factors[:, alive], sizes[alive]
+            ridge = shrink * (fit.noise * self.width) ** 2 / (4 * np.maximum(sizes, edge / 2))
+            terms = (fit.loss, self.limit) if self.limit else (fit.loss,)
+            smooth = Smooth(Problem(self.size, self.height, terms), terms, ridge)
+            factors, settled = self._descend(smooth, factors, accuracy * self.size * fit.noise**2)
+            before, fit = fit, self.assess(principal(factors, self.height))
+            if settled and fit.noise > 0.8 * before.noise:
+                break
+        return fit
+
+    def extend(self, fit: Fit, directions: FloatArray, **options: float) -> Fit:
+        """Add a column along each direction, sized by a Newton step, and refit."""
+        cells, forces = self.data.cells, fit.loss.forces(fit.factors)
+        gains = np.einsum("ik,ik->k", directions, cells.multiply(forces, directions))
+        squares = directions**2
+        curvature = np.einsum("ik,ik->k", squares, cells.multiply(self.data.weight, squares))
+        added = directions * np.sqrt(np.abs(gains) / np.maximum(curvature, 1e-300))
+        factors = principal(np.hstack([fit.factors, added]), self.height)
+        return self.refit(replace(fit, factors=factors), **options)
+
+    def examine(self, fit: Fit) -> Evidence:
+        """Compare the residual's spectrum with the noise edge."""
+        forces = fit.loss.forces(fit.factors)
+        found = examine(self.data.cells, forces, _batch(fit.rank), self.rng)
+        # What the fit leaves is confined to fewer dimensions than the flipped copy.
+        return found._replace(ratios=found.ratios / math.sqrt(self.inflation(fit.rank)))
+
+    def grow(
+        self, most: int | None = None, allowance: Callable[[Fit, Evidence], float] | None = None
+    ) -> tuple[Fit, RankChoice]:
+        """Add factors until the residual is noise, or there are `most`.
+
+        `allowance` gives a multiple of the edge that noise may reach, if it is not independent.
+        """
+        most = self.largest_rank if most is None else most
+        fit, left = self.assess(np.zeros((self.size, 0))), np.zeros(0)
+        while fit.rank < most and fit.noise > self.floor and self.freedom(fit.rank) > 0:
+            found = self.examine(fit)
+            # The edge's own spread shrinks as size^(-2/3), by the Tracy-Widom law.
+            margin = 1.04 + 1.2 * self.size ** (-2 / 3)
+            left = found.ratios / (margin * (allowance(fit, found) if allowance else 1.0))
+            if left[0] <= 1:
+                break
+            count = min(max(1, int(np.sum(left > 1.1))), _batch(fit.rank), most - fit.rank)
+            larger = self.extend(fit, found.directions(count))
+            if larger.rank <= fit.rank:
+                break
+            fit, left = larger, np.zeros(0)
+        return fit, self.explain(fit, left)
+
+    def fill(self, fit: Fit, rank: int) -> Fit:
+        """Add factors until there are `rank`, whether or not they stand out from the noise."""
+        while fit.rank < rank and fit.noise > self.floor:
+            found = self.examine(fit)
+            count = min(rank - fit.rank, _batch(fit.rank), max(1, int(np.sum(found.ratios > 0))))
+            larger = self.extend(fit, found.directions(count), shrink=0.01)
+            if larger.rank <= fit.rank:
+                break
+            fit = larger
+        return fit
+
+    def explain(self, fit: Fit, left: FloatArray) -> RankChoice:
+        """Give the evidence for a fit's rank. `left` is the residual's spectrum over its edge."""
+        edge = fit.noise * self.width / math.sqrt(self.share)
+        # Shrinkage has taken edge² / (4 size) off each strength.
+        sizes = strengths(fit.factors, self.height)
+        seen = sizes + edge**2 / (4 * np.maximum(sizes, edge / 2))
+        spectrum = tuple(map(float, np.concatenate([seen, edge * left[left > 0][:3]])))
+        if fit.noise <= self.floor:
+            reason = "It fits the known entries exactly."
+        elif fit.rank:
+            reason = "What is left at this rank cannot be told from noise."
+        else:
+            reason = "The known entries cannot be told from noise."
+        return RankChoice(reason, spectrum, edge)
+
+    def penalty(self, fit: Fit) -> float:
+        """Return a penalty just above the noise's spectral norm, which meets condition (5.9)."""
+        cells, forces = self.data.cells, fit.loss.forces(fit.factors)
+        edge = noise_edge(cells, forces, self.rng) * self.inflation(fit.rank)
+        # Dependent noise can pass the edge. The rank is settled, so stay above that as well.
+        top = max(edge, top_eigenvalue(cells, forces, self.rng))
+        return 1.1 * max(top, 100 * self.floor * self.width * math.sqrt(self.share))
+
+    def correction(self, factors: FloatArray, penalty: float) -> Correction | None:
+        """Return F, with φ's step low enough that a dominant factor does not mask the rest."""
+        sizes = strengths(factors, self.height)
+        if not sizes.size or not penalty:
+            return None
+        epsilon = min(0.05, penalty / self.share / sizes[0])
+        return Correction.along(factors, phi(sizes / sizes[0], epsilon), self.height)
+
+    def _descend(self, smooth: Smooth, start: FloatArray, enough: float) -> tuple[FloatArray, bool]:
+        """Descend until two steps running gain less than `enough`."""
+        iterates = descend(smooth, start, smooth.preconditioner(start, self.limit))
+        last, gains = next(iterates), [math.inf]
+        for at in iterates:
+            # From the slopes, which huge outliers do not swamp as they do the values.
+            gains.append(float(np.vdot(at.gradient + last.gradient, last.point - at.point)) / 2)
+            last = at
+            self.steps += 1
+            self.tick()
+            if max(gains[-2:]) < enough:
+                break
+            if len(gains) > _ROUND_STEPS:
+                return last.point, False
+        return last.point, True
+
+
+def _batch(rank: int) -> int:
+    """Return how many factors may be added at once."""
+    return max(8, rank // 2)
