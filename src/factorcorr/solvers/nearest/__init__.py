@@ -1,0 +1,1 @@
+"""The nearest correlation matrix under weights, bounds and an eigenvalue floor."""
