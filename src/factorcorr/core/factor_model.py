@@ -10,12 +10,15 @@ import numpy as np
 
 from factorcorr.core import rotation
 from factorcorr.core.arguments import check_choice, check_integer, generator
+from factorcorr.core.conditional import Conditional, condition
+from factorcorr.core.coverage import Coverage
 from factorcorr.core.entries import Entries, as_floats
 from factorcorr.core.errors import InputError
 from factorcorr.core.factor_form import FactorForm, strips
 from factorcorr.core.info import Concern, Finding, Info
-from factorcorr.core.inputs import is_a
-from factorcorr.core.labels import counted, labelled, match
+from factorcorr.core.inputs import Table, as_table, is_a
+from factorcorr.core.labels import counted, labelled, match, names
+from factorcorr.core.memory import check_dense
 from factorcorr.core.types import FloatArray, Labelled, Labels, MatrixLike, Seed
 
 
@@ -35,6 +38,8 @@ class FactorModel:
         What to know before relying on the model.
     labels : pandas.Index or None
         The names of the variables.
+    coverage : Coverage or None
+        What `estimate` saw of its table.
     """
 
     form: FactorForm
@@ -45,6 +50,7 @@ class FactorModel:
     fixed: Entries | None = None
     location: FloatArray | None = None
     spread: FloatArray | None = None
+    coverage: Coverage | None = None
     #: After an oblique rotation, the turn from `form`'s uncorrelated factors to those shown.
     oblique: FloatArray | None = None
 
@@ -97,6 +103,39 @@ class FactorModel:
     def undetermined(self) -> list[Any]:
         """The variables with a correlation that the data do not determine."""
         return self._concerned(Concern.UNDETERMINED, Concern.DISCONNECTED)
+
+    @property
+    def rows_used(self) -> Labelled:
+        """The observed cells of each variable; None unless the model comes from `estimate`."""
+        return self.coverage and labelled(self.coverage.rows_used.copy(), self.labels)
+
+    @property
+    def discounted(self) -> Labelled:
+        """The wild cells of each variable; None unless the model comes from `estimate`."""
+        return self.coverage and labelled(self.coverage.discounted.copy(), self.labels)
+
+    @property
+    def dropped(self) -> list[Any]:
+        """The columns that `estimate` left out because they were empty or constant."""
+        return [] if self.coverage is None else self.coverage.dropped.tolist()
+
+    def never_together(self) -> Labelled:
+        """List the pairs that no row held together, whose correlations the model only implies.
+
+        Returns
+        -------
+        ndarray or DataFrame
+            Two columns of positions or of labels, with each pair once.
+        """
+        if self.coverage is None:
+            raise InputError("Only a model from estimate knows which pairs were seen together.")
+        check_dense((self.coverage.unseen_pairs, 2), "The list of pairs")
+        pairs = np.empty((0, 2), int)
+        if self.coverage.unseen_pairs:
+            pairs = self.coverage.meetings.pairs(seen=False)
+        if self.labels is None:
+            return pairs
+        return labelled(self.labels.to_numpy()[pairs], None, ["first", "second"])
 
     def correlation(self) -> Labelled:
         """Return the dense correlation matrix: exactly symmetric, with an exact unit diagonal."""
@@ -173,6 +212,42 @@ class FactorModel:
         rows += self._location
         return labelled(rows, None, self.labels)
 
+    def scores(self, data: MatrixLike) -> Labelled:
+        """Return the expected factors of each row, given its observed cells.
+
+        Parameters
+        ----------
+        data : array-like or DataFrame
+            Rows with NaN for gaps. Labelled columns are matched by name, and a variable that
+            has no column counts as missing. The same holds for the other methods on rows.
+        """
+        table, given = self._given(data)
+        scores = np.linalg.solve(self._turn, given.scores.T).T
+        return labelled(scores, table.rows, None if table.rows is None else self._factor_names)
+
+    def impute(self, data: MatrixLike) -> Labelled:
+        """Return `data` with each gap filled by its mean given the rest of its row."""
+        table, given = self._given(data)
+        means = self._location + self._spread * given.filled
+        filled = np.where(np.isnan(table.values), means, table.values)
+        return labelled(filled, table.rows, table.columns)
+
+    def standard_errors(self, data: MatrixLike) -> Labelled:
+        """Return the standard error of each cell that `impute` fills, and zero for the others."""
+        table, given = self._given(data)
+        return labelled(self._spread * np.sqrt(given.variance), table.rows, table.columns)
+
+    def mahalanobis(self, data: MatrixLike) -> Labelled:
+        """Return the squared Mahalanobis distance of each row's observed cells."""
+        table, given = self._given(data)
+        return labelled(given.distance, table.rows)
+
+    def log_likelihood(self, data: MatrixLike) -> Labelled:
+        """Return the Gaussian log-likelihood of each row's observed cells."""
+        table, given = self._given(data)
+        of_units = ~np.isnan(table.values) @ (np.log(2 * np.pi) + 2 * np.log(self._spread))
+        return labelled(-(given.distance + given.logdet + of_units) / 2, table.rows)
+
     def rotated(self, method: Literal["varimax", "promax"] = "varimax") -> "FactorModel":
         """Return the same model, with its factors turned so that the loadings are easy to read.
 
@@ -221,6 +296,30 @@ class FactorModel:
     @property
     def _factor_names(self) -> Labels:
         return None if self.labels is None else [f"F{at + 1}" for at in range(self.rank)]
+
+    def _given(self, data: MatrixLike) -> tuple[Table, Conditional]:
+        table = self._lined_up(as_table(data, "data"))
+        with self._explaining_singularity():
+            return table, condition(self.form, (table.values - self._location) / self._spread)
+
+    def _lined_up(self, table: Table) -> Table:
+        """Put a table's columns in the model's order, without those that were dropped."""
+        values, columns, size = table.values, table.columns, len(self.form)
+        if columns is not None and self.labels is not None:
+            if (unknown := ~columns.isin(self.labels) & ~columns.isin(self.dropped)).any():
+                listed = names(columns, np.flatnonzero(unknown))
+                raise InputError(f"data has columns that the model does not: {listed}.")
+            order = columns.get_indexer(self.labels)
+            return Table(np.where(order < 0, np.nan, values[:, order]), table.rows, self.labels)
+        if self.labels is None and values.shape[1] == size + len(self.dropped) > size:
+            values = np.delete(values, self.dropped, axis=1)
+            columns = None if columns is None else columns.delete(self.dropped)
+        if values.shape[1] != size:
+            raise InputError(
+                f"data has {counted(values.shape[1], 'column')}, but the model has "
+                f"{counted(size, 'variable')}."
+            )
+        return Table(values, table.rows, columns)
 
     def _dense(self) -> FloatArray:
         matrix = self.form.dense()

@@ -1,0 +1,195 @@
+"""``estimate``: from a table of observations with gaps to a factor model."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from factorcorr.core.arguments import check_choice, check_integer, check_number, generator, is_auto
+from factorcorr.core.coverage import Coverage
+from factorcorr.core.errors import InputError
+from factorcorr.core.factor_model import FactorModel
+from factorcorr.core.info import warn_if_unreliable
+from factorcorr.core.progress import Monitor
+from factorcorr.core.types import Auto, Labels, MatrixLike, Seed
+from factorcorr.panel import columns, findings, overlap, warm_start
+from factorcorr.panel.likelihood import Settings, fit_likelihood
+from factorcorr.panel.rows import LEAST_ROWS, open_rows
+from factorcorr.panel.two_step import complete_pairwise
+
+_HOW = {
+    "robust": "by robust likelihood",
+    "likelihood": "by Gaussian maximum likelihood",
+    "pairwise": "through pairwise correlations",
+}
+#: Looking for links takes time quadratic in the variables, so beyond this it must be asked for.
+_MOST_LINKED = 20_000
+
+
+def estimate(
+    data: MatrixLike,
+    *,
+    rank: int | Auto = "auto",
+    residual: Literal["auto", "diagonal", "sparse"] = "auto",
+    method: Literal["robust", "likelihood", "pairwise"] = "robust",
+    half_life: float | None = None,
+    min_overlap: float | None = None,
+    drop_degenerate: bool = False,
+    start: FactorModel | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> FactorModel:
+    """Estimate a covariance, as a factor model, from a table of observations with gaps.
+
+    Every observed cell is used and none is filled in. Whether a cell is missing is taken to say
+    nothing about its value. The result does not depend on the units of a column.
+
+    Parameters
+    ----------
+    data : array-like, DataFrame, or Dask array or frame
+        One row per observation and one column per variable. NaN, a mask or a null is a gap.
+    rank : int or "auto"
+        The number of factors.
+    residual : {"auto", "diagonal", "sparse"}
+        Whether some pairs may correlate beyond the factors. With the robust method, "auto" links
+        pairs if the data show any, among up to 20,000 variables. Otherwise it means "diagonal".
+    method : {"robust", "likelihood", "pairwise"}
+        "likelihood" is Gaussian maximum likelihood on the observed cells. "robust" adds priors
+        that help short histories, and resists heavy tails and bad cells. "pairwise" fits
+        `complete` to the pairwise correlations, weighted by their overlap (§6.4.2).
+    half_life : float, optional
+        Halve a row's weight for each this many rows below it, so the last row is the newest.
+        Without it the order of the rows does not matter.
+    min_overlap : float, optional
+        For "pairwise": ignore pairs that share fewer rows. The default is 10, or half the rows
+        of a shorter table.
+    drop_degenerate : bool
+        Leave out empty and constant columns, which are otherwise an error.
+    start : FactorModel, optional
+        An earlier model to start from. Its variables are matched by label, and may differ.
+    tol : float, optional
+        Stop when no loading or residual deviation, in standard units, would move by more than
+        this. The default is 1e-4 for "robust" and 1e-6 otherwise.
+    max_iter : int, optional
+        The iteration limit once the rank is chosen. The default is 2000; "pairwise" takes that
+        of `complete`.
+    random_state : int or numpy.random.Generator
+        Seeds the search for factors.
+    n_jobs : int, optional
+        The number of threads; -1 is every core. The result does not depend on it.
+    progress : bool
+        Whether to show a progress bar on long work.
+
+    Returns
+    -------
+    FactorModel
+        Its ``summary()`` gives the rows used, the cells discounted and the pairs never seen.
+
+    Raises
+    ------
+    InputError
+        If a column is text, empty or constant, a cell is infinite, or there is only one row.
+
+    Examples
+    --------
+    >>> import numpy as np, factorcorr as fc
+    >>> rng = np.random.default_rng(0)
+    >>> data = 0.8 * rng.normal(size=(2000, 1)) + 0.6 * rng.normal(size=(2000, 5))
+    >>> data[:1500, 0] = np.nan
+    >>> model = fc.estimate(data)
+    >>> model.rank, round(float(model.correlation()[0, 1]), 1)
+    (1, 0.6)
+    """
+    check_choice("method", method, _HOW)
+    check_choice("residual", residual, ("auto", "diagonal", "sparse"))
+    _check_combination(method, min_overlap, start)
+    half_life = None if half_life is None else check_number("half_life", half_life, 1)
+    stopping: dict[str, Any] = {}
+    if tol is not None:
+        stopping["tol"] = check_number("tol", tol, ends="()")
+    if max_iter is not None:
+        stopping["max_iter"] = check_integer("max_iter", max_iter, 1)
+    rng, robust = generator(random_state), method == "robust"
+
+    least_rows = overlap.BLOCK_ROWS if method == "pairwise" else LEAST_ROWS
+    with open_rows(data, n_jobs, half_life, least_rows) as rows:
+        seen = rows.total(columns.survey)
+        width, kept = len(seen.moments.count), columns.usable(seen, rows.labels, drop_degenerate)
+        labels, dropped = _split_labels(rows.labels, width, kept)
+        if len(dropped):
+            rows = rows.map(columns.select, kept)
+            seen = rows.total(columns.survey)
+        factors = None if is_auto(rank) else check_integer("rank", rank, 0, len(kept))
+        if residual == "auto" and not (robust and len(kept) <= _MOST_LINKED):
+            residual = "diagonal"
+
+        if method == "pairwise":
+            least = min(10, seen.rows / 2) if min_overlap is None else min_overlap
+            options = {"rank": rank, "residual": residual, "random_state": rng, **stopping}
+            options |= {"n_jobs": n_jobs, "progress": progress}
+            model, discounted = complete_pairwise(rows, seen.moments, labels, least, options), None
+        else:
+            units = (
+                columns.robust_units(rows, seen.moments)
+                if robust
+                else columns.plain_units(seen.moments)
+            )
+            first = None
+            if start is not None:
+                positions = warm_start.positions_in(start, labels, kept, width)
+                first = warm_start.starting_fit(start, positions, units)
+            stopping = {"tol": 1e-4 if robust else 1e-6, "max_iter": 2000, **stopping}
+            settings = Settings(robust, factors, residual, **stopping)
+            with Monitor("estimate", progress) as monitor:
+                model, discounted = fit_likelihood(rows, units, settings, first, rng, monitor)
+
+    model = _reported(replace(model, labels=labels), seen, discounted, dropped, method, half_life)
+    if method != "pairwise":  # `complete` has done the same for its own fit.
+        assert model.coverage is not None
+        concerns = findings.of_identification(model.coverage, model.rank, labels, rng)
+        concerns += findings.of_boundary(model.form, labels)
+        model = replace(model, findings=(*model.findings, *concerns))
+        warn_if_unreliable(model.info, model.findings)
+    return model
+
+
+def _check_combination(method: str, min_overlap: Any, start: Any) -> None:
+    if min_overlap is not None:
+        check_number("min_overlap", min_overlap)
+        if method != "pairwise":
+            raise InputError('min_overlap needs method="pairwise": the others use every cell.')
+    if start is not None and not isinstance(start, FactorModel):
+        raise InputError(f"start must be a FactorModel, not {type(start).__name__}.")
+    if start is not None and method == "pairwise":
+        raise InputError('method="pairwise" cannot use a start.')
+
+
+def _split_labels(labels: Labels, width: int, kept: Any) -> tuple[Labels, Any]:
+    """Return the labels of the kept columns, and the labels or positions of the others."""
+    dropped = np.delete(np.arange(width), kept)
+    if labels is None:
+        return None, dropped
+    return labels[kept] if dropped.size else labels, labels[dropped]
+
+
+def _reported(
+    model: FactorModel,
+    seen: columns.Survey,
+    discounted: Any,
+    dropped: Any,
+    method: str,
+    half_life: float | None,
+) -> FactorModel:
+    used, unseen = seen.moments.count.astype(int), seen.meetings.unseen_counts()
+    discounted = np.zeros_like(used) if discounted is None else discounted
+    coverage = Coverage(seen.rows, used, discounted, int(unseen.sum()) // 2, seen.meetings, dropped)
+    how = _HOW[method] + ("" if half_life is None else f", with a half-life of {half_life:g} rows,")
+    return replace(
+        model,
+        source=findings.describe(coverage, model.labels, how),
+        findings=(*findings.of_coverage(coverage, model.labels, unseen), *model.findings),
+        coverage=coverage,
+    )

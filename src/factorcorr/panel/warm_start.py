@@ -1,0 +1,42 @@
+"""An earlier model as the starting point of a fit."""
+
+import numpy as np
+
+from factorcorr.core.errors import InputError
+from factorcorr.core.factor_model import FactorModel
+from factorcorr.core.types import IntArray, Labels
+from factorcorr.panel.columns import Units
+from factorcorr.panel.fit import Fit
+
+
+def positions_in(start: FactorModel, labels: Labels, columns: IntArray, width: int) -> IntArray:
+    """Return where each of the kept `columns` of the data stands in `start`, or -1 if it is new."""
+    if start.labels is not None and labels is not None:
+        positions = start.labels.get_indexer(labels)
+        if (positions < 0).all():
+            raise InputError("start has none of the variables of data: no label is in both.")
+        return positions
+    dropped = [] if start.coverage is None or start.labels is not None else start.coverage.dropped
+    if len(start.form) + len(dropped) != width:
+        raise InputError(
+            f"start has {len(start.form) + len(dropped):,} variables and data has {width:,}. "
+            "Variables can enter and leave only if both have labels."
+        )
+    positions = np.full(width, -1)
+    positions[np.delete(np.arange(width), dropped)] = np.arange(len(start.form))
+    return positions[columns]
+
+
+def starting_fit(start: FactorModel, positions: IntArray, units: Units) -> Fit:
+    """Carry the variables at `positions` into the new units; new variables start as noise."""
+    known = positions >= 0
+    mean, scale = np.zeros(len(known)), np.ones(len(known))
+    if start.location is not None and start.spread is not None:
+        shift = (start.location[positions] - units.centre) / units.scale
+        ratio = start.spread[positions] / units.scale
+        # A column that has changed this much is in other units, and only its correlations carry.
+        alike = known & (np.abs(shift) < 1) & (ratio > 0.5) & (ratio < 3)
+        mean[alike], scale[alike] = shift[alike], ratio[alike]
+    loadings = start.form.loadings[positions] * (known * scale)[:, None]
+    noise = np.where(known, start.form.residual.diagonal()[positions] * scale**2, 1.0)
+    return Fit.of(loadings, mean, noise)
