@@ -1,0 +1,1 @@
+"""The lasso family of Chapter 3."""
