@@ -10,7 +10,7 @@ from factorcorr.core.info import Status
 from factorcorr.core.types import BoolArray, FloatArray
 from factorcorr.solvers.nearest.cone import Face
 from factorcorr.solvers.nearest.degeneracy import span, tight_blocks
-from factorcorr.solvers.nearest.lagrangian import augmented_lagrangian
+from factorcorr.solvers.nearest.multipliers import method_of_multipliers
 from factorcorr.solvers.nearest.problem import Outcome, Problem, Stopping, clears
 
 #: A null vector is used if its estimated error is below this.
@@ -68,7 +68,7 @@ class _Stages:
     ) -> Outcome:
         left = self._stopping.max_iter - self._used
         stopping = replace(self._stopping, tol=min(tol, self._stopping.tol), max_iter=left)
-        outcome = augmented_lagrangian(problem, stopping, accept, **options)
+        outcome = method_of_multipliers(problem, stopping, accept, **options)
         self._used += outcome.iterations
         return self.stamp(outcome)
 

@@ -30,13 +30,17 @@ def conjugate_gradients(
     gradient: FloatArray,
     accuracy: float,
     max_iter: int,
-) -> FloatArray:
-    """Return the Newton direction to a relative `accuracy`. Cut short, it still descends."""
+) -> tuple[FloatArray, bool]:
+    """Return the Newton direction, and whether it met the relative `accuracy`.
+
+    Cut short, the direction still descends.
+    """
     # Scaling both sides, unlike preconditioning, also measures the residual in fair units.
     scale = 1 / np.sqrt(diagonal)
     size = len(gradient)
     scaled = LinearOperator((size, size), lambda step: scale * product(scale * step), dtype=float)
-    return scale * cg(scaled, -scale * gradient, rtol=accuracy, maxiter=max_iter)[0]
+    solution, unfinished = cg(scaled, -scale * gradient, rtol=accuracy, maxiter=max_iter)
+    return scale * solution, not unfinished
 
 
 def line_search(

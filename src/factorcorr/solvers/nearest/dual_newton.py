@@ -131,7 +131,7 @@ def _direction(point: _Dual, diagonal: FloatArray, error: float, accuracy: float
 
     own = within.diagonal() + np.einsum("ik,ki->i", np.square(few), mixing @ np.square(many).T)
     curvature = np.maximum(hessian(np.ones(size), own), 1e-12)
-    return conjugate_gradients(product, curvature, point.gradient, accuracy, _MOST_CG_STEPS)
+    return conjugate_gradients(product, curvature, point.gradient, accuracy, _MOST_CG_STEPS)[0]
 
 
 def _correlation(point: _Dual, floor: float) -> FloatArray:

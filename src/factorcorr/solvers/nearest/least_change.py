@@ -10,7 +10,7 @@ from factorcorr.solvers.nearest.blanks import fill_blanks
 from factorcorr.solvers.nearest.cone import Face
 from factorcorr.solvers.nearest.degeneracy import Pegs, face_of, tight_blocks
 from factorcorr.solvers.nearest.dual_newton import dual_newton
-from factorcorr.solvers.nearest.lagrangian import augmented_lagrangian
+from factorcorr.solvers.nearest.multipliers import method_of_multipliers
 from factorcorr.solvers.nearest.problem import (
     SLACK,
     Outcome,
@@ -114,7 +114,7 @@ def _attempt(problem: Problem, attempt: _Attempt, stopping: Stopping, fill: bool
     if fill:
         outcome = fill_blanks(problem, stopping, accept, face)
     else:
-        outcome = augmented_lagrangian(problem, stopping, accept, face=face)
+        outcome = method_of_multipliers(problem, stopping, accept, face=face)
     if outcome.status is Status.INFEASIBLE or clears(outcome.matrix, accept):
         return outcome
     anchor = _any_valid_matrix(problem, attempt, outcome.matrix)
@@ -128,7 +128,7 @@ def _any_valid_matrix(problem: Problem, attempt: _Attempt, start: FloatArray) ->
     costless = replace(problem, weights=np.zeros_like(start))
     for room in 1e-2, 1e-4, 1e-6, 0.0:
         raised = replace(costless, floor=attempt.aim + room * (1 - attempt.aim))
-        outcome = augmented_lagrangian(
+        outcome = method_of_multipliers(
             raised, _SEARCH, attempt.accept, start=start, face=attempt.face
         )
         if outcome.status is Status.CONVERGED:

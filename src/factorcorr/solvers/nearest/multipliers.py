@@ -1,0 +1,121 @@
+"""The method of multipliers: alternating steps while they pay, and then Newton steps."""
+
+import numpy as np
+
+from factorcorr.core.info import Status
+from factorcorr.core.types import FloatArray
+from factorcorr.solvers.nearest.anderson import Anderson
+from factorcorr.solvers.nearest.cone import Face
+from factorcorr.solvers.nearest.descent import line_search
+from factorcorr.solvers.nearest.lagrangian import Evaluation, Lagrangian
+from factorcorr.solvers.nearest.problem import Outcome, Problem, Stopping, clears, rounding
+
+_MEMORY = 8
+_RELAXATION = 1.6
+#: Alternating steps go on while this many of them gain a digit.
+_STEPS_PER_DIGIT = 10
+_GROWTH = 4.0
+#: The penalty grows unless an update of the multipliers shrinks the violation by this factor.
+_WANTED_RATE = 0.1
+_MOST_INNER_STEPS = 30
+#: Updates of the multipliers without progress after which the solver gives up.
+_PATIENCE = 20
+
+
+def method_of_multipliers(
+    problem: Problem,
+    stopping: Stopping,
+    accept: float,
+    *,
+    start: FloatArray | None = None,
+    multiplier: FloatArray | None = None,
+    face: Face | None = None,
+    log_det: bool = False,
+) -> Outcome:
+    """Solve `problem`, less ``log det X`` in the objective if `log_det`.
+
+    The matrix returned is always within the bounds. The status is ``CONVERGED`` only if its
+    eigenvalues also exceed `accept`, which should lie a little below the problem's floor.
+    """
+    function = Lagrangian(problem, face, log_det)
+    if multiplier is not None:
+        function.cone_shift = -multiplier / (function.penalty * function.cone.outer)
+    entries = problem.clip(problem.target if start is None else start)[function.pairs]
+    entries, steps = _alternate(function, entries, stopping, accept)
+    point = function.evaluate(entries)
+    # The lengths of the Newton steps since the multipliers last moved.
+    lengths: list[float] = []
+    previous, best, idle = np.inf, np.inf, 0
+    while True:
+        violation, slope = function.residuals(point, scaled=False)
+        # Under a large penalty the gradient overstates the error, and the steps measure it.
+        settled = max(lengths[-2:]) if len(lengths) > 1 else np.inf
+        error = max(violation, min(slope, settled))
+        if error <= stopping.tol and clears(function.within_bounds(point), accept):
+            return _outcome(function, point, Status.CONVERGED, steps, error)
+        if function.ceiling(point) < problem.floor - rounding(len(problem.target)):
+            return _outcome(function, point, Status.INFEASIBLE, steps, error)
+        if steps >= stopping.max_iter:
+            return _outcome(function, point, Status.ITERATION_LIMIT, steps, error)
+        if idle >= _PATIENCE:
+            return _outcome(function, point, Status.STALLED, steps, error)
+
+        scaled_violation, scaled_slope = function.residuals(point, scaled=True)
+        solved = scaled_slope <= scaled_violation or settled <= 0.1 * violation
+        if not solved and len(lengths) < _MOST_INNER_STEPS:
+            direction, accurate = function.direction(point)
+            lengths.append(function.size(direction) if accurate else np.inf)
+            steps += 1
+            stopping.callback(error)
+            if (moved := line_search(function.evaluate, point, direction)) is not None:
+                point = moved
+                continue
+        slow = solved and scaled_violation > _WANTED_RATE * previous
+        function.update(point, _GROWTH if slow else 1.0)
+        idle = 0 if error < 0.9 * best else idle + 1
+        previous, best, lengths = scaled_violation, min(best, error), []
+        point = function.evaluate(point.position)
+
+
+def _alternate(
+    function: Lagrangian, entries: FloatArray, stopping: Stopping, accept: float
+) -> tuple[FloatArray, int]:
+    """Alternate between the cone and the bounds, and leave the multipliers in `function`.
+
+    This is Douglas and Rachford's splitting. Its steps are cheap and find most of the bounds
+    that bind, but it crawls on a badly conditioned problem.
+    """
+    cone, weights, penalty = function.cone, function.weights, function.penalty
+    coupling = penalty * function.outer
+    curvature = weights + coupling * function.outer
+    viewed = cone.view(function.matrix(entries))
+    state = viewed + function.cone_shift
+    accelerated, errors = Anderson(state.size, _MEMORY), list[float]()
+    while len(errors) < stopping.max_iter:
+        excess = cone.split(state, penalty).excess
+        kept = state - excess
+        pull = coupling * (kept - excess - viewed)[function.pairs]
+        wanted = entries + (pull - weights * (entries - function.target)) / curvature
+        entries = np.clip(wanted, function.lower, function.upper)
+        matrix = function.matrix(entries)
+        viewed = cone.view(matrix)
+        move = viewed - kept
+        errors.append(function.size((move / cone.outer).ravel()))
+        stopping.callback(errors[-1])
+        done = errors[-1] <= stopping.tol / 3 and clears(matrix, accept)
+        crawling = len(errors) > _STEPS_PER_DIGIT and 10 * errors[-1] > errors[-1 - _STEPS_PER_DIGIT]
+        if done or crawling or errors[-1] <= rounding(len(matrix)):
+            break
+        state = accelerated(state, _RELAXATION * move)
+    if errors:
+        function.cone_shift = excess
+        function.bound_shift = (wanted - entries) * curvature / (penalty * function.stiffness)
+    return entries, len(errors)
+
+
+def _outcome(
+    function: Lagrangian, point: Evaluation, status: Status, steps: int, error: float
+) -> Outcome:
+    matrix, multiplier = function.within_bounds(point), function.multiplier(point)
+    ceiling = function.ceiling(point)
+    return Outcome(matrix, status, steps, error, ceiling, multiplier, multiplier.diagonal())
