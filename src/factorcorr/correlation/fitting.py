@@ -11,7 +11,7 @@ from factorcorr.core.threads import Mapper
 from factorcorr.core.types import FloatArray
 from factorcorr.correlation.programs import Programs
 from factorcorr.correlation.rank import choose_rank
-from factorcorr.solvers.factored.building import CONSTRAINT_WEIGHT, squared_term
+from factorcorr.solvers.factored.building import CONSTRAINT_WEIGHT, pair_term
 from factorcorr.solvers.factored.outliers import OutlierFit, OutlierPilot
 from factorcorr.solvers.factored.pilot import Pilot
 from factorcorr.solvers.factored.problem import Correction, Problem, strengths
@@ -44,8 +44,8 @@ def fit_loadings(estimator: Estimator, programs: Programs, mapper: Mapper) -> Fi
     sample, bound = programs.sample, 1 - estimator.min_uniqueness
     n, count = sample.noisy.shape[0], max(len(sample.noisy), 1)
     # The fixed pairs inform the pilot, and cost nothing in the loss once they hold.
-    known = squared_term(*sample.all_known(), square=True, mapper=mapper)
-    fixed = squared_term(sample.fixed, CONSTRAINT_WEIGHT, square=True)
+    known = pair_term(*sample.all_known(), mapper)
+    fixed = pair_term(sample.fixed, CONSTRAINT_WEIGHT)
     problem = Problem(n, None, (known,), (fixed,) if len(sample.fixed) else (), bound=bound)
     limit = diagonal_box(n, bound, 1 + 0.6 * count / n)
     kind = OutlierPilot if estimator.sparse else Pilot

@@ -8,7 +8,7 @@ from factorcorr.core.entries import Entries
 from factorcorr.core.errors import InfeasibleError
 from factorcorr.core.labels import names
 from factorcorr.core.types import FloatArray
-from factorcorr.solvers.factored.building import squared_term
+from factorcorr.solvers.factored.building import pair_term
 from factorcorr.solvers.factored.engine import solve
 from factorcorr.solvers.factored.problem import Problem
 from factorcorr.solvers.factored.terms import diagonal_box
@@ -65,7 +65,7 @@ def _project(
     The problem is convex, so violations that remain prove a conflict, and lie where it is.
     """
     n = len(start)
-    pairs = squared_term(fixed, 1.0, square=True)
+    pairs = pair_term(fixed, 1.0)
     problem = Problem(n, None, (pairs, diagonal_box(n, 1 - min_uniqueness, 1.0)))
     loadings = solve(problem, start, tol=1e-9, max_iter=3000, rng=rng, keep_rank=keep_rank).factors
     misses = np.abs(pairs.forces(loadings))

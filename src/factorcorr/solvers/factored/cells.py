@@ -18,6 +18,7 @@ from factorcorr.solvers.factored import kernels
 Loss = Callable[[FloatArray, slice], float]
 
 _TILE_CELLS = 32_768
+_STRIP_COLUMNS = 16_384
 _CELLS_PER_THREAD = 100_000
 #: The known share of cells above which BLAS on whole tiles beats index lists.
 _DENSE_SHARE = 0.4
@@ -182,7 +183,14 @@ def lay_out(
     The function beside it arranges a value per cell in that layout, with zeros as padding.
     """
     if len(rows) < max(_DENSE_SHARE * possible_cells(size, height), 5000):
-        return ListedCells(size, rows, cols, mapper), np.ascontiguousarray
+        # Visiting one strip of columns at a time keeps their factors in the cache.
+        first = height or 0
+        strips = min((size - first) // _STRIP_COLUMNS, len(rows) // (8 * (height or size)), 255)
+        if strips < 2:
+            return ListedCells(size, rows, cols, mapper), np.ascontiguousarray
+        strip = ((cols - first) // -(-(size - first) // strips)).astype(np.uint8)
+        order = np.argsort(strip, kind="stable")
+        return ListedCells(size, rows[order], cols[order], mapper), lambda values: values[order]
     cells = DenseCells(size, height, mapper)
     positions = cells.positions(rows, cols)
 

@@ -9,7 +9,7 @@ from factorcorr.core.info import Info, Status
 from factorcorr.core.progress import ignore
 from factorcorr.core.types import Callback, FloatArray
 from factorcorr.solvers.factored.cells import possible_cells
-from factorcorr.solvers.factored.certificate import violations
+from factorcorr.solvers.factored.certificate import Violations, violations
 from factorcorr.solvers.factored.multipliers import Augmented
 from factorcorr.solvers.factored.problem import Problem, Smooth, principal
 from factorcorr.solvers.factored.terms import Term, box
@@ -71,6 +71,7 @@ def solve(
     factors = principal(start, height)
     iterations, idle, round_steps = 0, 0, _ROUND_STEPS
     aim, best, status = max(tol, 1e-2), math.inf, None
+    violation = 0.0
 
     while status is None:
         stand_ins = tuple(each.term() for each in augmented)
@@ -96,13 +97,16 @@ def solve(
 
         last = iterations >= max_iter or idle >= _MOST_IDLE_ROUNDS
         if not keep_rank:
-            slack = max(tol, 3 * stationarity) * scales.force
-            wanted = max(4, factors.shape[1] // 2)
-            found = violations(smooth, at, slack, wanted, rng)
-            error = max(error, found.worst / scales.force)
+            found = Violations(np.zeros(0), factors[:, :0])
+            # The search is costly, so it waits until its last finding would matter again.
+            if last or error <= tol or error <= 30 * violation or steps == budget:
+                slack = max(tol, 3 * stationarity) * scales.force
+                found = violations(smooth, at, slack, max(4, factors.shape[1] // 2), rng)
+                violation = found.worst / scales.force
+                error = max(error, violation)
             if error > tol and not last:
-                worthwhile = found.sizes > min(slack, max(tol * scales.force, found.worst / 2))
-                worthwhile &= found.sizes > stationarity * scales.force
+                least = max(stationarity, min(3 * stationarity, violation / 2), tol / 2)
+                worthwhile = found.sizes > least * scales.force
                 gains, directions = found.sizes[worthwhile], found.directions[:, worthwhile]
                 factors = _resized(smooth, at, gains, directions)
 
@@ -130,7 +134,10 @@ def _bounds(problem: Problem, scales: _Scales) -> Augmented | None:
         return None
     # A semidefinite matrix is bounded by its diagonal. A rectangle's cells join as they break.
     every = np.arange(problem.size if problem.height is None else 0)
-    weight = np.full(every.size, 1 + scales.density * problem.size * scales.entry / problem.bound)
+    # About as stiff as the data are along a row. More only makes the descent stumble at the kink.
+    weight = np.full(
+        every.size, 1 + 0.2 * scales.density * problem.size * scales.entry / problem.bound
+    )
     return Augmented.of(box(problem.size, every, every, problem.bound, weight))
 
 
