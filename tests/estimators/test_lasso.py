@@ -121,7 +121,7 @@ def test_attributes_describe_the_problem_that_the_defaults_solve(data):
 @pytest.mark.parametrize("store", STORAGE)
 def test_defaults_ignore_units_and_offsets(data, rng, kind, store):
     X, y = data
-    units, offsets = 10.0 ** rng.uniform(-60, 60, 60), np.arange(60) % 2 * 1e7
+    units, offsets = 10.0 ** rng.uniform(-220, 220, 60), np.arange(60) % 2 * 1e7
     plain = kind().fit(X, y)
     moved = kind().fit(store((X + offsets) * units), 1e80 * y)
     assert plain.coef_[:3].all()

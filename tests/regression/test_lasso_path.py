@@ -55,6 +55,13 @@ def test_the_gap_is_met_through_the_sketch_and_the_full_gram_matrix(rng, shape, 
     assert relative_gaps(X, y, alphas, fc.lasso_path(X, y, alphas, tol=1e-9)).max() <= 1e-9
 
 
+def test_columns_that_the_sketch_cannot_rule_out_do_not_cycle(rng):
+    X = rng.normal(size=(9000, 700))
+    y = X[:, :10].sum(axis=1) + rng.normal(size=9000)
+    alphas = grid(X, y, 0.01, 25)
+    assert relative_gaps(X, y, alphas, fc.lasso_path(X, y, alphas, max_iter=4)).max() <= 1e-6
+
+
 def test_a_large_sparse_design_stays_sparse(rng):
     X = scipy.sparse.random_array((20_000, 300_000), density=2e-5, rng=rng, format="csc")
     y = rng.normal(size=20_000)
@@ -91,14 +98,11 @@ def test_a_frame_gives_a_labelled_path(rng):
 
 
 @pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, scipy.sparse.csr_array])
-@pytest.mark.parametrize(
-    ("cell", "message"),
-    [(np.nan, "row 2"), (-np.inf, "row 2"), (1e200, "rescale"), (1e-200, "rescale")],
-)
-def test_a_bad_column_is_named(store, cell, message):
+@pytest.mark.parametrize("cell", [np.nan, -np.inf])
+def test_a_bad_cell_is_named(store, cell):
     X = np.eye(4)
     X[2, 2] = cell
-    with pytest.raises(fc.InputError, match=f"Column 2 of X .*{message}"):
+    with pytest.raises(fc.InputError, match=r"Column 2 of X .* row 2"):
         fc.lasso_path(store(X), [1, 2, 3, 4], [0.1])
 
 

@@ -67,7 +67,8 @@ def thresholded(problem: Problem, threshold: Any) -> LinearFit:
 
 def _shrinkage(problem: Problem) -> FloatArray:
     """Return what the lasso takes off each coefficient when the columns are uncorrelated."""
-    return problem.alpha / problem.scales * (problem.units / problem.scales)
+    with np.errstate(over="ignore"):
+        return problem.alpha / problem.scales * (problem.units / problem.scales)
 
 
 def _correction(

@@ -10,7 +10,7 @@ from factorcorr.core.entries import as_floats
 from factorcorr.core.errors import InputError
 from factorcorr.core.inputs import as_table, is_a
 from factorcorr.core.labels import match, name
-from factorcorr.core.types import FloatArray, Labels, MatrixLike
+from factorcorr.core.types import FloatArray, IntArray, Labels, MatrixLike
 from factorcorr.solvers.lasso.dense import DenseDesign
 from factorcorr.solvers.lasso.design import Design, SparseDesign
 
@@ -23,6 +23,8 @@ class Sample:
     ----------
     design : Design
         The columns and the response, as the solver sees them.
+    means, scales : ndarray
+        Each column's mean, if there is an intercept, and its root mean square about that.
     size : float
         The number of independent observations that the rows are worth.
     centred : bool
@@ -32,6 +34,8 @@ class Sample:
     """
 
     design: Design
+    means: FloatArray
+    scales: FloatArray
     size: float
     centred: bool
     labels: Labels
@@ -58,19 +62,21 @@ def as_sample(
     response = _per_row("y", y, X.shape[0])
     shares, size = _row_shares(sample_weight, X.shape[0])
     kind = SparseDesign if scipy.sparse.issparse(X) else DenseDesign
+    factors = np.ones(X.shape[1])
     # The design's one pass over X also finds bad cells: they spoil their column's scale.
     with np.errstate(all="ignore"):
         design = kind(X, response, shares, centre)
-    if not np.isfinite(design.target).all():
-        raise InputError("y is too large to work with: rescale it.")
-    if (spoiled := np.flatnonzero(~np.isfinite(design.scales))).size:
-        raise InputError(_complaint(X, int(spoiled[0]), labels))
-    return Sample(design, size, centre, labels)
+        if (spoiled := np.flatnonzero(~np.isfinite(design.scales))).size:
+            X, factors = _rescaled(X, spoiled, labels)
+            design = kind(X, response, shares, centre)
+    if not (np.isfinite(design.target).all() and np.isfinite(design.scales).all()):
+        raise InputError("X, y or sample_weight spans too wide a range for floating point.")
+    return Sample(design, design.means * factors, design.scales * factors, size, centre, labels)
 
 
 def as_weights(weights: Any, sample: Sample) -> FloatArray:
     """Check the penalty's weights. A labelled series is matched to the columns by name."""
-    width = len(sample.design.scales)
+    width = len(sample.scales)
     if weights is None:
         return np.ones(width)
     values = as_floats(weights, "weights")
@@ -113,12 +119,19 @@ def _row_shares(sample_weight: Any, height: int) -> tuple[FloatArray, float]:
     return shares, float(weights.sum() if are_counts else max(1 / (shares @ shares), 1.0))
 
 
-def _complaint(X: Any, position: int, labels: Labels) -> str:
-    sparse = scipy.sparse.issparse(X)
-    column = X.tocsc()[:, [position]].toarray()[:, 0] if sparse else X[:, position]
-    subject = f"Column {name(labels, position)} of X"
-    if (wrong := np.flatnonzero(~np.isfinite(column))).size:
-        return f"{subject} has NaN or infinity in row {wrong[0]}. Fill the cell or drop the row."
-    return (
-        f"{subject} reaches {np.abs(column).max():.1e}, whose square is out of range: rescale it."
-    )
+def _rescaled(X: Any, spoiled: IntArray, labels: Labels) -> tuple[Any, FloatArray]:
+    """Refuse cells that are not finite, and divide columns whose squares are out of range."""
+    sparse, factors = scipy.sparse.issparse(X), np.ones(X.shape[1])
+    X = X.tocsc().astype(float) if sparse else X.copy()
+    for position in spoiled:
+        entries = slice(*X.indptr[position : position + 2]) if sparse else None
+        column = X.data[entries] if sparse else X[:, position]
+        if (wrong := np.flatnonzero(~np.isfinite(column))).size:
+            row = X.indices[entries][wrong[0]] if sparse else wrong[0]
+            raise InputError(
+                f"Column {name(labels, position)} of X has NaN or infinity in row {row}. "
+                "Fill the cell or drop the row."
+            )
+        factors[position] = np.abs(column).max()
+        column /= factors[position]
+    return X, factors

@@ -12,7 +12,7 @@ from factorcorr.core.types import FloatArray
 from factorcorr.regression.inputs import Sample
 from factorcorr.regression.least_squares import Refit
 from factorcorr.regression.noise import estimate_noise, noise_penalty
-from factorcorr.solvers.lasso.optimality import Thresholds
+from factorcorr.solvers.lasso.optimality import Thresholds, penalty
 from factorcorr.solvers.lasso.working_set import origin, solve
 
 
@@ -43,9 +43,12 @@ class Problem:
     ) -> None:
         self.sample, self._design, self._monitor = sample, sample.design, monitor
         self._stopping = check_stopping(tol, max_iter)
-        self.varies = self._design.scales > 0
-        self.scales = np.where(self.varies, self._design.scales, 1.0)
+        self.varies = sample.scales > 0
+        self.scales = np.where(self.varies, sample.scales, 1.0)
         self.units = self.scales if standardize else np.ones(len(self.scales))
+        with np.errstate(over="ignore"):
+            rates = self.units / self.scales / self._design.target_scale
+        self._rates = np.where(self.varies, rates, np.inf)
         self.alpha = 0.0
         self._noise: float | None = None
         self.pilot: FloatArray | None = None
@@ -68,14 +71,14 @@ class Problem:
         self, weights: FloatArray | float = 1.0, correction: FloatArray | None = None
     ) -> FloatArray:
         """Return the coefficients under the penalty alpha·Σ weights·(|b| − correction·b)."""
-        allowed = self.varies & np.isfinite(weights)
-        rate = self.units / self.scales / self._design.target_scale
-        with np.errstate(over="ignore"):
-            prices = np.where(allowed, self.alpha * np.where(allowed, weights, 0.0) * rate, np.inf)
-        sides = (1.0, 1.0) if correction is None else (1 + correction, 1 - correction)
-        thresholds = Thresholds(*(prices * side for side in sides))
+        with np.errstate(over="ignore", invalid="ignore"):
+            prices = self.alpha * self._rates * weights
+        prices[np.isnan(prices)] = np.inf  # A column that is left out stays out at alpha = 0.
+        thresholds = Thresholds(prices, prices)
+        if correction is not None:
+            thresholds = Thresholds(prices * (1 + correction), prices * (1 - correction))
         start = self._solution
-        if start.coef[np.isinf(prices)].any():
+        if penalty(start.coef, *thresholds) == np.inf:
             start = origin(self._design)
         self._solution = solve(self._design, thresholds, start, *self._stopping, self._monitor)
         self._iterations += self._solution.iterations
@@ -102,7 +105,7 @@ class Problem:
             noise=self._noise,
             history=tuple(self._monitor.history),
         )
-        return LinearFit(coef, float(design.target_mean - design.means @ coef), info)
+        return LinearFit(coef, float(design.target_mean - self.sample.means @ coef), info)
 
     def _coef(self, scaled: FloatArray) -> FloatArray:
         return scaled * self._design.target_scale / self.scales

@@ -24,6 +24,9 @@ class Block(Protocol):
     def gram(self, columns: IntArray) -> FloatArray:
         """Return a new array with the Gram matrix of some columns."""
 
+    def gram_cost(self, count: int) -> float:
+        """Return the work that `gram` does for this many columns."""
+
 
 class GramBlock:
     """Dense columns. With their Gram matrix, a coefficient that stays at zero costs nothing."""
@@ -42,6 +45,10 @@ class GramBlock:
     def gram(self, columns: IntArray) -> FloatArray:
         """See `Block`."""
         return submatrix(self._gram, columns, len(columns))
+
+    def gram_cost(self, count: int) -> float:
+        """See `Block`."""
+        return 4.0 * count**2
 
 
 class SparseBlock:
@@ -66,6 +73,11 @@ class SparseBlock:
         """See `Block`."""
         chosen, means = self._columns[:, columns], self._means[columns]
         return (chosen.T @ chosen).toarray() - np.outer(means, means)
+
+    def gram_cost(self, count: int) -> float:
+        """See `Block`."""
+        height, width = self._columns.shape
+        return count**2 * (20 + 25 * (self._columns.nnz / width) ** 2 / height)
 
 
 @kernel

@@ -13,8 +13,8 @@ _SKETCH_COST = 4
 _SMALLEST_SKETCHED = 500_000
 #: The bound on the sketch's error grows with the rows. Past this many it rules out too little.
 _TALLEST_SKETCHED = 10_000
-#: The full Gram matrix costs about one pass for this many columns.
-_COLUMNS_PER_PASS = 30
+#: The full Gram matrix costs about one pass for this many columns, or one over the sketch.
+_COLUMNS_PER_PASS, _COLUMNS_PER_SKETCHED_PASS = 50, 8
 _LARGEST_CODE = 32767
 #: Rows and columns are walked in tiles of this side, which suits either memory order.
 _TILE = 64
@@ -47,6 +47,7 @@ class DenseDesign(Design):
         self._slots = np.full(width, -1)
         self._pooled = np.empty(0, np.intp)
         self._pool, self._gram = np.empty((0, height)), np.empty((0, 0))
+        self._suits_sketch = height <= _TALLEST_SKETCHED and matrix.size >= _SMALLEST_SKETCHED
         self._sketch: np.ndarray | None = None
 
     def residual(self, coef: FloatArray, members: IntArray) -> FloatArray:
@@ -63,18 +64,18 @@ class DenseDesign(Design):
         """See `Design`."""
         height, width = self._matrix.shape
         self._passes += 1
-        if width <= height and width <= self._passes * _COLUMNS_PER_PASS:
+        rate = _COLUMNS_PER_SKETCHED_PASS if self._suits_sketch else _COLUMNS_PER_PASS
+        if len(self._pooled) < width <= min(height, self._passes * rate):
             self._admit(np.arange(width))
         slots = self._admit(members)
-        values, slack = np.empty(width), np.zeros(width)
+        response = _combine(self._gram, slots, coef[members])[: len(self._pooled)]
         if len(self._pooled) == width:
-            response = _combine(self._gram, slots, coef[members])
             values = self.correlations - response[self._slots]
-            explained = coef @ (self.correlations + values)
-            return Pull(values, slack, max(float(self.target @ self.target - explained), 0.0))
+            error = float(self.target @ self.target - coef @ (self.correlations + values))
+            return Pull(values, np.zeros(width), max(error, 0.0))
         residual = self.residual(coef, members)
         values, slack = self._screen(residual)
-        values[members], slack[members] = self._exact_pull(slots, coef[members], members), 0.0
+        values[self._pooled], slack[self._pooled] = self.correlations[self._pooled] - response, 0.0
         return Pull(values, slack, float(residual @ residual))
 
     def block(self, members: IntArray, coef: FloatArray, pull: Pull) -> tuple[Block, FloatArray]:
@@ -87,14 +88,10 @@ class DenseDesign(Design):
         slots = self._admit(members)
         return submatrix(self._gram, slots, len(slots))
 
-    def _exact_pull(self, slots: IntArray, values: FloatArray, members: IntArray) -> FloatArray:
-        return self.correlations[members] - _combine(self._gram, slots, values)[slots]
-
     def _screen(self, residual: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the pull of a residual on every column, and a bound on its error."""
         height, length = len(residual), np.linalg.norm(residual)
-        suits = height <= _TALLEST_SKETCHED and self._matrix.size >= _SMALLEST_SKETCHED
-        if not suits or self._passes <= _SKETCH_COST:
+        if not self._suits_sketch or self._passes <= _SKETCH_COST:
             weighted = self._roots * residual
             values = (weighted @ self._matrix - self.means * weighted.sum()) * self._inverse
             return values, np.finfo(float).eps * height * length * np.abs(

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from factorcorr.core.compiled import kernel
 from factorcorr.core.info import Status
 from factorcorr.core.progress import ignore
 from factorcorr.core.types import Callback, FloatArray, IntArray
 from factorcorr.solvers.lasso.descent import descend
 from factorcorr.solvers.lasso.design import Design, Pull
-from factorcorr.solvers.lasso.optimality import Thresholds, optimality, penalty
+from factorcorr.solvers.lasso.optimality import ROUNDING, Thresholds, optimality, penalty
 
 #: A working set takes in this many columns, and this share of the number that are nonzero.
 _LEAST_ROOM, _GROWTH = 100, 0.3
@@ -51,17 +52,20 @@ def solve(
     coef, pull, ceiling = start.coef, start.pull, np.inf
     error, objective = _grade(coef, pull, thresholds)
     status, iterations, setbacks = Status.CONVERGED, 0, 0
+    members: IntArray = np.empty(0, np.intp)
     while not error <= tol:
         if iterations == max_iter or setbacks == _MOST_SETBACKS:
             status = Status.ITERATION_LIMIT if iterations == max_iter else Status.STALLED
             break
         # More columns may tie at their thresholds than there is room for, so room must grow.
         room = int(_LEAST_ROOM + _GROWTH * np.count_nonzero(coef)) * 4**setbacks
-        members, left_out = _working_set(coef, pull, thresholds, room)
+        chosen, left_out = _working_set(coef, pull, thresholds, room)
+        # After a setback no column leaves, so the sets cannot go round in a circle.
+        members = np.union1d(members, chosen) if setbacks else chosen
         # Following the path down keeps the support small, where a leap would overshoot it.
         boost = max(1.0, min(_CONTINUATION * left_out, ceiling))
         ceiling = boost / 2
-        prices = Thresholds(*(boost * side[members] for side in thresholds))
+        prices = Thresholds(boost * thresholds.lower[members], boost * thresholds.upper[members])
         block, block_pull = design.block(members, coef, pull)
         target = max(tol, min(_ROUGH, error / 3)) if left_out > 1 else tol / 2
         values = descend(block, coef[members], block_pull, pull.squared_error, prices, target)
@@ -87,22 +91,29 @@ def _grade(coef: FloatArray, pull: Pull, thresholds: Thresholds) -> tuple[float,
 def _working_set(
     coef: FloatArray, pull: Pull, thresholds: Thresholds, room: int
 ) -> tuple[IntArray, float]:
-    """Return the support and the likeliest entrants, and the largest pressure left out.
+    """Return the support and the likeliest entrants, and the largest pressure left out."""
+    candidates, pressures = _candidates(coef, pull.values, pull.slack, *thresholds)
+    size = room + int(np.count_nonzero(pressures == np.inf))
+    if len(candidates) <= size:
+        return candidates, 0.0
+    order = np.argpartition(-pressures, size)
+    return np.sort(candidates[order[:size]]), float(pressures[order[size]])
 
-    A column's pressure is its pull as a multiple of its threshold.
+
+@kernel
+def _candidates(
+    coef: FloatArray, pull: FloatArray, slack: FloatArray, lower: FloatArray, upper: FloatArray
+) -> tuple[IntArray, FloatArray]:
+    """Return the columns that are in or near the support, and the pressure on each.
+
+    That is its pull as a multiple of its threshold, or infinity in the support.
     """
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        pressure = np.fmax(
-            (pull.slack + pull.values) / thresholds.upper,
-            (pull.slack - pull.values) / thresholds.lower,
-        )
-    support = np.flatnonzero(coef)
-    pressure[support] = 0.0
-    entrants = np.flatnonzero(pressure > _NEAR)
-    left_out = 0.0
-    if len(entrants) > room:
-        # Unpenalised columns tie at infinite pressure, and their pull tells them apart.
-        ranks = np.minimum(pressure[entrants], 1e100 * np.abs(pull.values[entrants]) + 1e50)
-        entrants = entrants[np.argpartition(-ranks, room)]
-        entrants, left_out = entrants[:room], min(float(pressure[entrants[room]]), 1e15)
-    return np.sort(np.concatenate([support, entrants])), left_out
+    columns, pressures, count = np.empty(len(coef), np.intp), np.empty(len(coef)), 0
+    for j in range(len(coef)):
+        up, down = slack[j] + pull[j], slack[j] - pull[j]
+        if coef[j] != 0 or up > _NEAR * upper[j] or down > _NEAR * lower[j]:
+            # The floor ranks unpenalised columns by their pull.
+            pressure = max(up / (upper[j] + ROUNDING), down / (lower[j] + ROUNDING))
+            columns[count], pressures[count] = j, np.inf if coef[j] != 0 else pressure
+            count += 1
+    return columns[:count], pressures[:count]
