@@ -15,7 +15,6 @@ from factorcorr.panel.fit import LEAST_NOISE, Fit
 from factorcorr.panel.prior import NOISE_ROWS, Prior
 from factorcorr.panel.rows import Rows
 
-_MEMORY = 8
 #: One step may cut a residual variance to no less than this share of its EM update.
 _BOLDEST_CUT = 0.1
 
@@ -47,27 +46,32 @@ class _Sums(NamedTuple):
 
 
 def maximise(problem: Problem, fit: Fit, tol: float, max_iter: int, callback: Callback) -> Outcome:
-    """Iterate from `fit`, with Anderson acceleration; a leap that does harm is taken back."""
+    """Iterate from `fit` with Nesterov's momentum. A leap that does harm is taken back.
+
+    Anderson mixing is no faster here, because it is drawn to the saddles among weak factors.
+    """
     if problem.prior is not None and fit.doubt is None:
         fit = _step(problem, fit)[1]
-    points: list[FloatArray] = []
-    moves: list[FloatArray] = []
-    best, retreat = Outcome(fit, np.inf, np.inf), None
+    best, retreat, slack = Outcome(fit, np.inf, np.inf), fit, 0.0
+    previous, run = fit, 0
     for _ in range(max_iter):
         objective, plain = _step(problem, fit)
-        bold = _hastened(fit, plain, problem.totals)
-        outcome = Outcome(fit, objective, distance(fit, bold))
-        if retreat is not None and _is_worse(outcome, best, problem):
-            fit, retreat, points, moves = retreat, None, [], []
+        rise = objective - best.objective
+        if fit is retreat:
+            # Priors that follow the fit can make even a plain step raise the objective a little.
+            slack = 10 * max(rise, 0.0)
+        elif not rise <= slack + 1e-14 * np.sum(problem.totals.squares / fit.noise):
+            fit, run = retreat, 0
             callback(best.optimality)
             continue
-        best, retreat = outcome, plain
+        bold = _hastened(fit, plain, problem.totals)
+        best, retreat = Outcome(fit, objective, distance(fit, bold)), plain
         callback(best.optimality)
         if best.optimality <= tol:
             break
-        points = [*points[-_MEMORY:], _flat(bold)]
-        moves = [*moves[-_MEMORY:], points[-1] - _flat(fit)]
-        fit = _extrapolated(bold, np.array(points), np.array(moves))
+        overshot = (_flat(bold) - _flat(fit)) @ (_flat(bold) - _flat(previous)) < 0
+        run = 0 if overshot else run
+        fit, previous, run = _carried_on(previous, bold, run / (run + 3)), bold, run + 1
     return best
 
 
@@ -111,6 +115,9 @@ def _step(problem: Problem, fit: Fit) -> tuple[float, Fit]:
     left = totals.squares + np.einsum("ik,ik->i", coefficients, fitted - 2 * sums.cross)
 
     coefficients = coefficients @ _expansion(sums.pooled, order, totals.rows)
+    # Turning the factors changes nothing, so take out any turn, and iterates can be compared.
+    turn, _, back = np.linalg.svd(coefficients[:, :-1].T @ fit.loadings)
+    coefficients[:, :-1] = coefficients[:, :-1] @ (turn @ back)
     if prior is None:
         return objective, Fit(coefficients, np.maximum(left / totals.counts, LEAST_NOISE))
     left += (sums.moments * doubt) @ packed.multiplicity(order) + NOISE_ROWS * prior.typical_noise
@@ -124,7 +131,6 @@ def _expansion(pooled: FloatArray, order: int, rows: float) -> FloatArray:
     change = np.eye(order)
     change[:-1, -1] = shift = moments[:-1, -1] / moments[-1, -1]
     variances, axes = np.linalg.eigh((moments[:-1, :-1] - np.outer(shift, moments[-1, :-1])) / rows)
-    # The symmetric root does not turn the factors, so successive iterates can be compared.
     change[:-1, :-1] = (axes * np.sqrt(variances)) @ axes.T
     return change
 
@@ -135,6 +141,12 @@ def _hastened(fit: Fit, plain: Fit, totals: Totals) -> Fit:
     return _with_noise(plain, noise)
 
 
+def _carried_on(previous: Fit, latest: Fit, momentum: float) -> Fit:
+    coefficients = latest.coefficients + momentum * (latest.coefficients - previous.coefficients)
+    noise = latest.noise + momentum * (latest.noise - previous.noise)
+    return _with_noise(replace(latest, coefficients=coefficients), noise)
+
+
 def _with_noise(fit: Fit, noise: FloatArray) -> Fit:
     least = np.maximum(_BOLDEST_CUT * fit.noise, LEAST_NOISE)
     return replace(fit, noise=np.clip(noise, least, fit.noise / _BOLDEST_CUT))
@@ -142,25 +154,3 @@ def _with_noise(fit: Fit, noise: FloatArray) -> Fit:
 
 def _flat(fit: Fit) -> FloatArray:
     return np.concatenate([fit.coefficients.ravel(), fit.noise])
-
-
-def _extrapolated(last: Fit, points: FloatArray, moves: FloatArray) -> Fit:
-    """Return the mix of recent iterates whose moves best cancel."""
-    if len(points) == 1:
-        return last
-    changes = moves[:-1] - moves[-1]
-    gram = changes @ changes.T
-    gram += np.diag(1e-8 * np.diag(gram) + 1e-300)
-    mixed = points[-1] - np.linalg.solve(gram, changes @ moves[-1]) @ (points[:-1] - points[-1])
-    coefficients, noise = np.split(mixed, [last.coefficients.size])
-    return _with_noise(
-        replace(last, coefficients=coefficients.reshape(last.coefficients.shape)), noise
-    )
-
-
-def _is_worse(outcome: Outcome, best: Outcome, problem: Problem) -> bool:
-    rounding = 1e-14 * np.sum(problem.totals.squares / best.fit.noise)
-    if outcome.objective <= best.objective + rounding:
-        return False
-    # A prior that follows the fit lets the objective rise a little on the way to a fixed point.
-    return problem.prior is None or not outcome.optimality < best.optimality

@@ -30,8 +30,10 @@ def shows_links(pairs: Pairs) -> bool:
 
 
 def local_part(pairs: Pairs, size: int, degree: int) -> Any:
-    """Return, as CSR, the sure links among variables that have no more than `degree` of them."""
-    sure = np.count_nonzero(_by_chance(pairs.scores, pairs.tested) < 0.1)
+    """Return, as CSR, the strong links among variables that have no more than `degree` of them."""
+    # In a long table even the slight misfit that real links cause is significant.
+    large = pairs.scores > pairs.scores.max(initial=0.0) / 4
+    sure = np.count_nonzero(large & (_by_chance(pairs.scores, pairs.tested) < 0.1))
     rows, cols, entries = pairs.rows[:sure], pairs.cols[:sure], pairs.entries[:sure]
     degrees = np.bincount(rows, minlength=size) + np.bincount(cols, minlength=size)
     kept = np.maximum(degrees[rows], degrees[cols]) <= degree
