@@ -1,0 +1,174 @@
+"""CSV, TSV and whitespace-separated text as a grid."""
+
+import re
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from factorcorr.core.errors import InputError
+from factorcorr.core.types import IntArray
+from factorcorr.tables import numbers
+from factorcorr.tables.grid import EMPTY, Grid
+from factorcorr.tables.limits import check_cells
+from factorcorr.tables.options import Options
+
+#: The cell that stands for the end of a line. A file that holds this character is not text.
+_END = "\x00"
+_NUMBER = re.compile(rb'\s*"?[-+(]?\d*(?:[.,]\d{3})*[.,]?\d+(?:[eE][-+]?\d+)?[%)*]*"?\s*')
+_SAMPLE_BYTES = 6000
+
+
+def read_text(data: bytes, options: Options) -> Grid:
+    """Return the cells of a text file."""
+    data = _as_utf8(data)
+    delimiter = options.delimiter or _delimiter(data)
+    if delimiter == " ":
+        data = _single_spaced(data)
+    chunks = _cells(data, delimiter.encode())
+    is_end = [pc.equal(chunk, _END).fill_null(False).to_numpy(False) for chunk in chunks]
+    ends = np.flatnonzero(np.concatenate(is_end))
+    starts = np.r_[0, ends + 1][:-1]
+    lengths = ends - starts
+    lines = _line_numbers(chunks, ends, has_quotes=b'"' in data)
+    height, width = len(ends), int(lengths.max()) + 1
+    check_cells(height, width - 1)
+
+    decimal = options.decimal or numbers.decimal_mark(
+        chunks if delimiter != "," or b'"' in data else [],
+        points_group=delimiter == ";",
+        place=lambda cell: f"line {lines[np.searchsorted(ends, cell)]}",
+    )
+    total = int(ends[-1]) + 1
+    values, kinds, start = np.empty(total), np.empty(total, np.uint8), 0
+    for chunk, end in zip(chunks, is_end, strict=True):
+        span = slice(start, start := start + len(chunk))
+        values[span], kinds[span] = numbers.parse(chunk, decimal, apart=end | np.roll(end, 1))
+    kinds[ends] = EMPTY
+
+    def spell(rows: IntArray, columns: IntArray) -> Any:
+        text = numbers.take(chunks, starts[rows] + np.minimum(columns, lengths[rows]))
+        return _restored(text, delimiter)
+
+    return Grid(
+        _rectangle(values, lengths, width, np.nan),
+        _rectangle(kinds, lengths, width, EMPTY),
+        rows=np.arange(height),
+        columns=np.arange(width),
+        lines=lines,
+        lengths=lengths,
+        speller=spell,
+        unit="line",
+        spaced=delimiter == " ",
+    )
+
+
+def _as_utf8(data: bytes) -> bytes:
+    """Return the text in UTF-8, with plain line ends and one after the last line."""
+    match = charset_normalizer.from_bytes(
+        data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
+    ).best()
+    if match is not None and (match.encoding != "utf_8" or match.bom):
+        data = str(match).encode()
+    if match is None or _END.encode() in data:
+        raise InputError(
+            "The file is not text in UTF-8, UTF-16 or Windows-1252, nor xlsx, Parquet, npy or "
+            "Matrix Market."
+        )
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data if data.endswith(b"\n") else data + b"\n"
+
+
+def _delimiter(data: bytes) -> str:
+    """Return the delimiter that puts the most digits into cells that are numbers.
+
+    General dialect detectors go by row lengths, and so split a triangle at its decimal commas.
+    """
+    if declared := re.match(rb'"?sep=([,;|\t])"?\n', data):
+        return declared[1].decode()
+    middle = len(data) // 2
+    sample = data[:_SAMPLE_BYTES]
+    if middle > _SAMPLE_BYTES:
+        sample += b"\n" + data[middle : middle + _SAMPLE_BYTES]
+    sample = re.sub(rb'"[^"\n]*"', lambda cell: re.sub(rb"[,;|\t ]", b".", cell[0]), sample)
+
+    def digits(delimiter: str) -> int:
+        cells = sample.replace(delimiter.encode(), b"\n").split(b"\n")
+        found = (cell for cell in cells if len(cell) < 64 and _NUMBER.fullmatch(cell))
+        return len(re.sub(rb"\D", b"", b"".join(found)))
+
+    best = max((mark for mark in "\t;|," if mark.encode() in sample), key=digits, default=" ")
+    # Spaces also pad cells and occur in labels, so they must win by a margin.
+    margin = 1.25 if best == "," else 10
+    return " " if b" " in sample and digits(" ") > margin * digits(best) else best
+
+
+def _single_spaced(data: bytes) -> bytes:
+    data = data.replace(b"\t", b" ")
+    while b"  " in data:
+        data = data.replace(b"  ", b" ")
+    return data.replace(b" \n", b"\n").replace(b"\n ", b"\n").removeprefix(b" ")
+
+
+def _cells(data: bytes, delimiter: bytes) -> list[Any]:
+    """Return every cell in file order, in chunks, with `_END` after each line.
+
+    CSV parsers want rows of one length, which titles and triangles do not have. So each cell
+    is put on a line of its own, and the file is parsed as a single column.
+    """
+    if delimiter != b" " and b'"' in data:
+        data = data.replace(delimiter + b' "', delimiter + b'"')
+    column = data.replace(b"\n", b"\n\x00\n").translate(bytes.maketrans(delimiter, b"\n"))
+    if len(column) > 2**27:
+        check_cells(column.count(b"\n"), 1)
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(column),
+            pyarrow.csv.ReadOptions(use_threads=False, column_names=["cell"]),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter.decode(), newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types={"cell": pa.string()}, null_values=[""], strings_can_be_null=True
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            "The text is damaged, or has a quote that is never closed or a cell of over 1 MB."
+        ) from error
+    return [chunk for chunk in table["cell"].chunks if len(chunk)]
+
+
+def _line_numbers(chunks: list[Any], ends: IntArray, has_quotes: bool) -> IntArray:
+    """Return the line on which each row starts. A quoted cell may span several."""
+    lines = np.arange(1, len(ends) + 2)
+    if has_quotes:
+        inside, start = [np.empty(0, int)], 0
+        for chunk in chunks:
+            if b"\n\x00" in (chunk.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+                breaks = pc.count_substring(chunk, "\n" + _END).fill_null(0).to_numpy()
+                inside.append(start + np.repeat(np.arange(len(chunk)), breaks))
+            start += len(chunk)
+        lines[1:] += np.searchsorted(np.concatenate(inside), ends)
+        if chunks[-1][-1].as_py() != _END:
+            raise InputError(f"A quote in line {lines[-1]} is never closed.")
+    return lines[:-1]
+
+
+def _restored(text: Any, delimiter: str) -> Any:
+    """Undo, inside quoted cells, what `_cells` did; and the guard on labels like formulas."""
+    text = pc.replace_substring(text, f"\n{_END}\n", " ")
+    text = pc.replace_substring(pc.replace_substring(text, "\n", delimiter), _END, "")
+    return pc.replace_substring_regex(text, r"^'('*[-=+@])", r"\1")
+
+
+def _rectangle(flat: np.ndarray, lengths: IntArray, width: int, fill: float) -> np.ndarray:
+    if len(flat) == len(lengths) * width:
+        return flat.reshape(-1, width)
+    padded = np.full((len(lengths), width), fill, flat.dtype)
+    padded[np.arange(width) <= lengths[:, None]] = flat
+    return padded

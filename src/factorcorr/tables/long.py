@@ -1,0 +1,194 @@
+"""Long lists: two keys and a value in each row, and perhaps a weight."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from factorcorr.core.entries import Entries
+from factorcorr.core.errors import InputError
+from factorcorr.core.inputs import Table
+from factorcorr.core.types import FloatArray, IntArray, Labels
+from factorcorr.tables import dates, doubts
+from factorcorr.tables.block import Block, as_labels
+from factorcorr.tables.grid import NUMBER, are_integers, quoted
+from factorcorr.tables.limits import check_cells
+from factorcorr.tables.wide import by_time, is_time_name
+
+_WEIGHT = re.compile(r"w|wt|weights?|n|n[ _]?obs|count|overlap|sample[ _]?size", re.IGNORECASE)
+_KEY = re.compile(r"[ij]|rows?|col(umn)?s?|user|item|movie|from|to|date|permno|.*id", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _List:
+    """The key columns of a block, as codes into their labels, and its values."""
+
+    block: Block
+    names: list[str]
+    codes: list[IntArray]
+    texts: list[list[str]]
+    values: FloatArray
+    weights: FloatArray | None
+
+
+def key_columns(block: Block, *, square: bool) -> tuple[int, int] | None:
+    """Return the two columns of keys if the table is a long list."""
+    body, layout = block.body, block.options.layout
+    if layout == "long" and body.width not in (3, 4):
+        raise InputError(
+            f"A long list has two keys, a value and perhaps a weight, but the table has "
+            f"{body.width} columns. Leave the others out with --drop."
+        )
+    if layout == "wide" or body.width not in (3, 4):
+        return None
+    text = np.flatnonzero(body.text_columns()).tolist()
+    if len(text) == 2 and (layout == "long" or square or _is_crossed(block, *text, strictly=False)):
+        return text[0], text[1]
+    if layout == "long":
+        return 0, 1
+    if not all(at in text or are_integers(body.numbers[:, at]) for at in (0, 1)):
+        return None
+    if all(_KEY.fullmatch(block.name(at)) for at in (0, 1)):
+        return 0, 1
+    if square and body.height not in (body.width - 1, body.width):
+        return 0, 1
+    if not square and _is_crossed(block, 0, 1, strictly=True):
+        if text:
+            return 0, 1
+        raise InputError(
+            "The first two columns could be data, or the row and column of each entry. "
+            "Pass --layout wide or --layout long."
+        )
+    return None
+
+
+def read_entries(
+    block: Block, keys: tuple[int, int], *, square: bool, is_main: bool = True
+) -> tuple[Entries, FloatArray | None]:
+    """Return a list's entries and weights. With `square`, both keys name the same variables."""
+    found = _read(block, keys, is_main)
+    codes, texts = found.codes, found.texts
+    if square:
+        merged, shared = pd.factorize(np.array(texts[0] + texts[1], object))
+        codes = [merged[codes[0]], merged[len(texts[0]) + codes[1]]]
+        texts = [shared.tolist()] * 2
+    (rows, row_labels), (cols, col_labels) = map(_sorted_if_integers, codes, texts)
+    shape = len(row_labels), len(col_labels)
+    entries = Entries(rows, cols, found.values, shape, row_labels=row_labels, col_labels=col_labels)
+    return entries, found.weights
+
+
+def read_long_panel(block: Block, keys: tuple[int, int]) -> Table:
+    """Return a list of (time or id, variable, value) as a table with a column per variable."""
+    if block.body.width > 3:
+        extra = block.handle(max({0, 1, 2, 3} - {*keys}))
+        raise InputError(
+            f"A long panel has one column of values. Leave the other out, as with --drop {extra}."
+        )
+    found = _read(block, keys, is_main=True)
+    times = [dates.readings(texts, None) for texts in found.texts]
+    if block.options.index is not None:
+        side = int(block.find_column(block.options.index, "--index") == keys[1])
+    else:
+        side = int(not times[0] and bool(times[1] or is_time_name(found.names[1])))
+    side ^= block.options.transpose
+    rows, cols, texts = found.codes[side], found.codes[1 - side], found.texts[side]
+    check_cells(len(texts), width := len(found.texts[1 - side]))
+    cells = pd.Index(rows.astype(np.int64) * width + cols)
+    if not cells.is_unique:
+        row = int(cells.duplicated().argmax())
+        first, body = int((cells == cells[row]).argmax()), found.block.body
+        raise InputError(
+            f"{body.place(first).capitalize()} and {body.place(row)} both give "
+            f"{quoted(found.texts[1 - side][cols[row]])} at {quoted(texts[rows[row]])}. Leave one "
+            f"out, as with {found.block.skip_option(row)}."
+        )
+    values = np.full((len(texts), width), np.nan)
+    values[rows, cols] = found.values
+    block.notes.append(f"Read a long list, with a row for each {block.handle(keys[side])}.")
+    table = Table(values, as_labels(texts, found.names[side]), as_labels(found.texts[1 - side]))
+    readings = dates.readings(texts, block.options.date_format)
+    if readings and readings[0].hasnans and not block.options.as_is:
+        row = int((rows == readings[0].isna().argmax()).argmax())
+        raise InputError(
+            f"{quoted(texts[rows[row]])} in {found.block.body.place(row)} is not a date like the "
+            f"others. Mend it, or leave it out with {found.block.skip_option(row)}."
+        )
+    return by_time(table, texts, readings, block.notes)
+
+
+def _read(block: Block, keys: tuple[int, int], is_main: bool) -> _List:
+    block = block.without_remarks(block.bare_rows(0) if 0 in keys else block.bare_rows())
+    if not block.body.height:
+        raise InputError("The list has no entries.")
+    block.check_lengths()
+    for column in keys:
+        block.check_labelled(column)
+    encoded = [_encoded(block, column) for column in keys]
+    numbers = block.without_columns(*keys)
+    values = numbers.values()
+    weight = _weight_column(numbers)
+    value = int(weight == 0)
+    if is_main:
+        doubts.check_finite(numbers)
+        doubts.check_codes(numbers.keep_columns(np.arange(values.shape[1]) == value))
+    return _List(
+        block,
+        names=[block.name(column) for column in keys],
+        codes=[codes for codes, _ in encoded],
+        texts=[texts for _, texts in encoded],
+        values=values[:, value],
+        weights=None if weight is None else np.ascontiguousarray(values[:, weight]),
+    )
+
+
+def _weight_column(numbers: Block) -> int | None:
+    if numbers.body.width == 1:
+        return None
+    weight = next((at for at in (1, 0) if _WEIGHT.fullmatch(numbers.name(at))), 1)
+    if not (
+        numbers.header is None or numbers.options.as_is or _WEIGHT.fullmatch(numbers.name(weight))
+    ):
+        raise InputError(
+            f"The list has a second column of numbers, {numbers.handle(1)}. Pass --as-is if it "
+            f"holds weights, or leave it out with --drop {numbers.handle(1)}."
+        )
+    if (wrong := ~(numbers.body.numbers[:, weight] >= 0)).any():
+        wrong &= numbers.body.kinds[:, 1 - weight] == NUMBER
+    if wrong.any():
+        place = numbers.place(int(wrong.argmax()), weight)
+        raise InputError(f"The weight in {place} is blank or negative.")
+    numbers.notes.append(f"Column {numbers.handle(weight)} holds the weights.")
+    return weight
+
+
+def _encoded(block: Block, column: int) -> tuple[IntArray, list[str]]:
+    """Return a code for each row, and the labels in order of appearance."""
+    if are_integers(numbers := block.body.numbers[:, column]) and abs(numbers).max() < 2**53:
+        # Spelling one row for each number is far quicker than spelling them all.
+        codes = pd.factorize(numbers)[0]
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+        return codes, block.body.text(firsts, column)
+    encoded: pa.DictionaryArray = block.body.spell(slice(None), column).dictionary_encode()
+    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+
+
+def _is_crossed(block: Block, one: int, other: int, *, strictly: bool) -> bool:
+    """Tell whether both columns repeat their labels, and, if `strictly`, the pairs seldom do."""
+    (rows, row_texts), (cols, col_texts) = _encoded(block, one), _encoded(block, other)
+    if max(len(row_texts), len(col_texts)) == len(rows):
+        return False
+    if not strictly:
+        return True
+    pairs = pd.unique(rows.astype(np.int64) * len(col_texts) + cols)
+    return max(len(row_texts), len(col_texts)) <= 0.7 * len(rows) and len(pairs) >= 0.98 * len(rows)
+
+
+def _sorted_if_integers(codes: IntArray, texts: list[str]) -> tuple[IntArray, Labels]:
+    labels = as_labels(texts)
+    if labels.dtype.kind != "i":
+        return codes, labels
+    order = labels.argsort()
+    return np.argsort(order)[codes], labels[order]
