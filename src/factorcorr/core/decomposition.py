@@ -95,11 +95,15 @@ class Decomposition:
             _positions(rows, self.row_labels, self.shape[0], "rows"),
             _positions(cols, self.col_labels, self.shape[1], "cols"),
         )
-        left, values = self.left_vectors * self.singular_values, np.empty(i.shape)
-        i, j = i.ravel(), j.ravel()
-        for start in range(0, i.size, _CELLS_AT_ONCE):
+        return self.low_rank_at(i.ravel(), j.ravel()).reshape(i.shape)
+
+    def low_rank_at(self, rows: IntArray, cols: IntArray) -> FloatArray:
+        """Do as `predict` for two vectors of positions, whatever the labels."""
+        left, right = self.left_vectors * self.singular_values, self.right_vectors
+        values = np.empty(len(rows))
+        for start in range(0, len(rows), _CELLS_AT_ONCE):
             part = slice(start, start + _CELLS_AT_ONCE)
-            values.flat[part] = np.einsum("ik,ik->i", left[i[part]], self.right_vectors[j[part]])
+            values[part] = np.einsum("ik,ik->i", left[rows[part]], right[cols[part]])
         return values
 
     def outliers(self) -> Any:
@@ -118,7 +122,7 @@ class Decomposition:
             index if labels is None else labels[index].to_flat_index()
             for index, labels in ((rows, self.row_labels), (cols, self.col_labels))
         )
-        expected = self.predict(row, column)
+        expected = self.low_rank_at(rows, cols)
         return pd.DataFrame({"row": row, "column": column, "expected": expected, "size": sizes})
 
     def summary(self) -> str:

@@ -212,7 +212,8 @@ def _alongside(data: Any, like: Entries, what: str, symmetric: bool) -> Entries:
     return upper(listed) if symmetric else listed
 
 
-def _is_listed(data: Any) -> bool:
+def is_listed(data: Any) -> bool:
+    """Tell whether `data` lists its entries, as against being a dense table."""
     return isinstance(data, Entries) or scipy.sparse.issparse(data)
 
 
@@ -233,7 +234,7 @@ def _vector(data: Any, entries: Entries, what: str) -> FloatArray:
 
 
 def _per_entry(data: Any, entries: Entries, what: str, symmetric: bool) -> FloatArray:
-    if _is_listed(data):
+    if is_listed(data):
         listed = _alongside(data, entries, what, symmetric)
         same = np.array_equal(listed.rows, entries.rows) and np.array_equal(
             listed.cols, entries.cols

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from factorcorr.core.compiled import kernel
-from factorcorr.core.types import FloatArray
+from factorcorr.core.types import BoolArray, FloatArray, IntArray
 from factorcorr.solvers.factored.pilot import Fit, Pilot
-from factorcorr.solvers.factored.terms import Term
+from factorcorr.solvers.factored.problem import principal
+from factorcorr.solvers.factored.rescue import rescued
 
 _MAD_OF_NORMAL = 0.6745
 #: The lowest cut between noise and outliers, in standard deviations.
@@ -19,6 +20,11 @@ _TRUNCATED_SPREAD = 0.9546
 _FALSE_DISCOVERY_RATE = 0.02
 #: A row with more outliers than this share is more likely misfitted than corrupt.
 _MOST_PER_ROW = 0.4
+#: A residual of this many typical entries is an outlier in any row.
+_WILD = 100
+_SPIKY = 0.8
+_MOST_REPAIRS = 3
+_MOST_SUSPECTS = 500
 _SAMPLED_CELLS = 50_000
 
 
@@ -26,7 +32,9 @@ _SAMPLED_CELLS = 50_000
 class OutlierFit(Fit):
     """A fit whose loss passes to the sparse part what exceeds `threshold`."""
 
-    threshold: float = math.inf
+    threshold: float
+    #: The number of outliers in each row.
+    flagged: FloatArray
 
 
 class OutlierPilot(Pilot):
@@ -45,19 +53,50 @@ class OutlierPilot(Pilot):
         spread = _robust_spread(sizes)
         noise = max(spread * self.inflation(factors.shape[1]), self.floor)
         threshold = max(noise * _cut(sizes, noise, self.known), 1000 * self.floor)
-        return OutlierFit(factors, self._huber(residual, threshold, noise), noise, threshold)
 
-    def _huber(self, residual: FloatArray, threshold: float, noise: float) -> Term:
         cells, weight = self.data.cells, self.data.weight
         low, high = np.empty_like(residual), np.empty_like(residual)
         _flag(residual, weight, threshold, low)
         flagged = cells.multiply(low, np.ones(self.size))
-        suspect = (flagged > _MOST_PER_ROW * self.degrees) & (flagged > 2)
-        # G would release a suspect row for good. Without G, its cells go on pulling.
-        if suspect.any():
-            residual *= cells.predict(1.0 * ~suspect[:, None])
+        # G would release a misfitted row for good. Without G, its cells go on pulling.
+        if (misfitted := (flagged > _MOST_PER_ROW * self.degrees) & (flagged > 2)).any():
+            pulling = cells.predict(1.0 * ~misfitted[:, None]) == 0
+            residual[pulling & (np.abs(residual) < _WILD * self.data.typical_size)] = 0
         _thresholds(residual, weight, threshold, noise / 2, low, high)
-        return replace(self.data, low=low, high=high)
+        return OutlierFit(
+            factors, replace(self.data, low=low, high=high), noise, threshold, flagged
+        )
+
+    def refit(self, fit: Fit, *, accuracy: float = 1e-3, shrink: float = 1.0) -> Fit:
+        """Refit, and then again while rows can be rescued or columns are mere outliers."""
+        fit = super().refit(fit, accuracy=accuracy, shrink=shrink)
+        for _ in range(_MOST_REPAIRS):
+            assert isinstance(fit, OutlierFit)
+            factors = fit.factors[:, ~self._spiky(fit.factors)]
+            suspects = self._suspects(fit.flagged)
+            better = None
+            if factors.size and suspects.size:
+                better = rescued(self.data, factors, suspects, fit.threshold, self.rng)
+            if better is None and factors.shape == fit.factors.shape:
+                break
+            start = self.assess(principal(factors if better is None else better, self.height))
+            fit = super().refit(start, accuracy=accuracy, shrink=shrink)
+        return fit
+
+    def _spiky(self, factors: FloatArray) -> BoolArray:
+        """Mark the columns that live in a single row or column of the matrix."""
+        spiky = np.zeros(factors.shape[1], dtype=bool)
+        for side in np.split(factors**2, [] if self.height is None else [self.height]):
+            if len(side) >= 15:
+                spiky |= side.max(axis=0) > _SPIKY * side.sum(axis=0)
+        return spiky
+
+    def _suspects(self, flagged: FloatArray) -> IntArray:
+        """Return the rows with more outliers than chance explains, worst first."""
+        rate = (flagged.sum() + 1) / (self.degrees.sum() + 2)
+        excess = (flagged - rate * self.degrees) / np.sqrt(rate * self.degrees + 1e-9)
+        suspects = np.flatnonzero((excess > 1.5) & (flagged > 0.25 * self.degrees))
+        return suspects[np.argsort(-excess[suspects])[:_MOST_SUSPECTS]]
 
 
 def _robust_spread(sizes: FloatArray) -> float:

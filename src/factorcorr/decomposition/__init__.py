@@ -1,0 +1,1 @@
+"""``decompose``: a matrix as low rank plus sparse."""
