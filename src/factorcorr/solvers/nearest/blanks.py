@@ -9,71 +9,96 @@ import scipy.linalg
 from factorcorr.core.info import Status
 from factorcorr.core.types import BoolArray, FloatArray
 from factorcorr.solvers.nearest.cone import Face
-from factorcorr.solvers.nearest.degeneracy import span, tight_blocks
-from factorcorr.solvers.nearest.multipliers import method_of_multipliers
+from factorcorr.solvers.nearest.degeneracy import tight_blocks
+from factorcorr.solvers.nearest.multipliers import Goal, method_of_multipliers
 from factorcorr.solvers.nearest.problem import Outcome, Problem, Stopping, clears
+from factorcorr.solvers.nearest.regression_fill import unbounded_fill
 
-#: A null vector is used if its estimated error is below this.
-_TRUSTED = 1e-5
-#: A blank counts as settled if the null vectors leave it less than this share of a direction.
-_SETTLED = 1e-6
+#: Eigenvalues this close to the floor count as on it.
+_ON_FLOOR = 1e-5
+#: Null vectors are known to about this, and so is a filling that depends on them.
+_NULL_ERROR = 1e-5
+#: A repair that needs a larger penalty is degenerate, and is better made behind a barrier.
+_QUICK_PENALTY = 20.0
+#: Beyond this size the barrier takes minutes, which the last digits are not worth.
+_LARGE = 200
 
 
 def fill_blanks(problem: Problem, stopping: Stopping, accept: float, face: Face | None) -> Outcome:
-    """Find the least change to the weighted entries, and then the best blanks for those.
-
-    The first stage settles the weighted entries but leaves the blanks anywhere valid. If it had
-    to move anything, every valid filling is singular in certain directions, and the second
-    stage maximises the determinant in the others.
-    """
-    blank = problem.free & (problem.weights == 0)
+    """Find the least change to the weighted entries, and then the best blanks for those."""
+    blank = problem.blank
     run = _Stages(stopping)
-    # The null vectors come from the multiplier, which must therefore be accurate.
-    first = run.solve(problem, accept, tol=stopping.tol / 100, face=face)
-    if first.status is Status.INFEASIBLE or first.optimality > stopping.tol:
-        return first
-    repaired, wanted = first.matrix, problem.clip(problem.target)
-    if np.abs(repaired - wanted).max(where=~blank, initial=0.0) <= 100 * stopping.tol:
-        held = _holding(problem, wanted, blank)
-        kept = run.solve(held, accept, start=repaired, face=face, log_det=True)
-        if kept.status is Status.CONVERGED:
+    wanted = problem.clip(problem.target)
+    if not tight_blocks(wanted, ~blank, problem.floor):
+        kept = unbounded_fill(problem, stopping)
+        run.used = kept.iterations
+        within = np.array_equal(problem.clip(kept.matrix), kept.matrix)
+        if kept.status is Status.CONVERGED and within and clears(kept.matrix, accept):
+            return kept
+        kept = run.solve(_holding(problem, wanted, blank), accept, goal=Goal.DETERMINANT)
+        if clears(kept.matrix, accept) and kept.status is not Status.INFEASIBLE:
             return kept
 
-    null = _null_vectors(problem, first, blank, face, accept + 1e-6)
-    loose = _unsettled(blank, null)
-    if not loose.any():
-        return run.stamp(first)
-    rest = np.eye(len(null)) - null @ null.T
-    through_repair = Face(null, repaired - rest @ repaired @ rest) if null.size else None
-    held = _holding(problem, repaired, loose)
-    filled = run.solve(held, -np.inf, start=repaired, face=through_repair, log_det=True)
-    if filled.status is Status.INFEASIBLE:
-        return run.stamp(replace(first, status=Status.STALLED, optimality=filled.optimality))
-    if clears(filled.matrix, accept):
-        return filled
-    # The filling misses the floor by about the tolerance, so this last stage barely moves it.
-    last = run.solve(problem, accept, start=filled.matrix, face=face, multiplier=first.multiplier)
-    status = filled.status if last.status is Status.CONVERGED else last.status
-    return replace(last, status=status, optimality=max(last.optimality, filled.optimality))
+    # The weighted entries have to move, and every valid filling of them will be on the floor in
+    # some directions. Those are the null vectors of the repair, unless its blanks added others.
+    repair = run.solve(problem, accept, face=face, largest_penalty=_QUICK_PENALTY)
+    if repair.status in (Status.INFEASIBLE, Status.ITERATION_LIMIT):
+        return repair
+    null = _null_vectors(problem, repair)
+    forced = _forced(repair, null)
+    if repair.status is Status.CONVERGED and not _unsettled(blank, forced).any():
+        return repair
+    if repair.status is Status.STALLED and repair.optimality <= _NULL_ERROR and len(blank) > _LARGE:
+        return repair
+    if repair.status is Status.STALLED or forced.shape != null.shape:
+        repair = run.solve(problem, accept, face=face, goal=Goal.CENTRED_DISTANCE)
+        if repair.status is not Status.CONVERGED:
+            return repair
+    filled = _fill_on_face(problem, repair, blank, run)
+    if not clears(filled.matrix, accept):
+        # The filling barely misses the floor, so this barely moves it.
+        repair = run.solve(
+            problem, accept, face=face, start=filled.matrix, multiplier=repair.multiplier
+        )
+        filled = replace(filled, matrix=repair.matrix)
+    if filled.optimality > max(stopping.tol, _NULL_ERROR):
+        status = Status.STALLED if run.left else Status.ITERATION_LIMIT
+        return replace(filled, status=status, iterations=run.used)
+    return replace(repair, matrix=filled.matrix, iterations=run.used)
 
 
 class _Stages:
     """Runs of the solver that share one budget of iterations."""
 
     def __init__(self, stopping: Stopping) -> None:
-        self._stopping, self._used = stopping, 0
+        self._stopping, self.used = stopping, 0
 
-    def solve(
-        self, problem: Problem, accept: float, tol: float = np.inf, **options: Any
-    ) -> Outcome:
-        left = self._stopping.max_iter - self._used
-        stopping = replace(self._stopping, tol=min(tol, self._stopping.tol), max_iter=left)
+    @property
+    def left(self) -> int:
+        return self._stopping.max_iter - self.used
+
+    def solve(self, problem: Problem, accept: float, **options: Any) -> Outcome:
+        stopping = replace(self._stopping, max_iter=self.left)
         outcome = method_of_multipliers(problem, stopping, accept, **options)
-        self._used += outcome.iterations
-        return self.stamp(outcome)
+        self.used += outcome.iterations
+        return replace(outcome, iterations=self.used)
 
-    def stamp(self, outcome: Outcome) -> Outcome:
-        return replace(outcome, iterations=self._used)
+
+def _fill_on_face(problem: Problem, repair: Outcome, blank: BoolArray, run: _Stages) -> Outcome:
+    """Maximise the determinant in the directions that the repair leaves free."""
+    matrix, null = repair.matrix, _null_vectors(problem, repair)
+    loose = _unsettled(blank, null)
+    if not loose.any():
+        return repair
+    rest = np.eye(len(null)) - null @ null.T
+    return run.solve(
+        _holding(problem, matrix, loose),
+        -np.inf,
+        start=matrix,
+        face=Face(null, matrix - rest @ matrix @ rest) if null.size else None,
+        goal=Goal.DETERMINANT,
+        noise=_NULL_ERROR,
+    )
 
 
 def _holding(problem: Problem, matrix: FloatArray, loose: BoolArray) -> Problem:
@@ -82,21 +107,15 @@ def _holding(problem: Problem, matrix: FloatArray, loose: BoolArray) -> Problem:
     return replace(problem, lower=lower, upper=upper)
 
 
-def _null_vectors(
-    problem: Problem, first: Outcome, blank: BoolArray, face: Face | None, level: float
-) -> FloatArray:
-    """Return the directions in which every valid filling is at the floor."""
-    matrix, multiplier = first.matrix, first.multiplier
-    # An exact multiplier is zero at each blank that is off its bounds.
-    inside = blank & (problem.lower < matrix) & (matrix < problem.upper)
-    error = np.linalg.norm(multiplier[inside]) + 1e-14 * np.linalg.norm(multiplier)
-    found = [block.vectors for block in tight_blocks(matrix, ~blank, level)]
-    if face is not None:
-        rest = np.eye(len(matrix)) - face.null @ face.null.T
-        multiplier = rest @ multiplier @ rest
-        found.append(face.null)
-    values, vectors = np.linalg.eigh(multiplier)
-    return span(np.hstack([vectors[:, values * _TRUSTED > error], *found]))
+def _null_vectors(problem: Problem, repair: Outcome) -> FloatArray:
+    values, vectors = np.linalg.eigh(repair.matrix)
+    return vectors[:, values <= problem.floor + _ON_FLOOR]
+
+
+def _forced(repair: Outcome, null: FloatArray) -> FloatArray:
+    """Return the null vectors that the multiplier presses on, which every solution shares."""
+    pressures, mixes = np.linalg.eigh(null.T @ repair.multiplier @ null)
+    return null @ mixes[:, pressures > 100 * repair.optimality + 1e-9]
 
 
 def _unsettled(blank: BoolArray, null: FloatArray) -> BoolArray:
@@ -107,8 +126,8 @@ def _unsettled(blank: BoolArray, null: FloatArray) -> BoolArray:
         row = pending.argmax()
         cols = np.flatnonzero(loose[row])
         directions, strengths, _ = scipy.linalg.svd(null[cols], full_matrices=False)
-        seen = np.square(directions[:, strengths > _TRUSTED]).sum(axis=1)
-        settled = cols[seen > 1 - _SETTLED**2]
+        seen = np.square(directions[:, strengths > 100 * _NULL_ERROR]).sum(axis=1)
+        settled = cols[seen > 1 - _NULL_ERROR**2]
         loose[row, settled] = loose[settled, row] = False
         pending[row], pending[settled] = False, loose[settled].any(axis=1)
     return loose

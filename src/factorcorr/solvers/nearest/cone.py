@@ -39,13 +39,14 @@ class Cone:
     """The matrices X with ``X ⪰ floor·I``, seen as ``D (X - floor·I) D ⪰ 0``.
 
     D is ``diag(scale)``. With a `face`, the floor holds on the complement of its null space.
-    With `log_det`, the constraint also carries the cost ``-log det X``, and D must be I.
+    The constraint also carries the cost ``-barrier · log det(D (X - floor·I) D + lift·I)``.
     """
 
     def __init__(
-        self, floor: float, scale: FloatArray, face: Face | None = None, log_det: bool = False
+        self, floor: float, scale: FloatArray, face: Face | None, barrier: float, lift: float
     ) -> None:
-        self.floor, self.scale, self.log_det = floor, scale, log_det
+        self.floor, self.scale, self.barrier = floor, scale, barrier
+        self._lift = lift
         self.outer = np.outer(scale, scale)
         self.apex = floor * np.eye(len(scale))
         self.pinned = 0
@@ -67,7 +68,7 @@ class Cone:
         else:
             values, vectors = np.linalg.eigh(viewed)
         kept = np.maximum(self._lifted(values, penalty), 0.0)
-        if self.pinned or self.log_det:
+        if self.pinned or self.barrier:
             factor = vectors[:, self.pinned :] * np.sqrt(kept)
             excess = viewed - factor @ factor.T
         else:
@@ -78,7 +79,7 @@ class Cone:
 
     def cost(self, split: Split) -> float:
         """Return the cost at the proximal point."""
-        return -float(np.log(split.kept + self.floor).sum()) if self.log_det else 0.0
+        return -self.barrier * np.log(split.kept + self._lift).sum() if self.barrier else 0.0
 
     def slopes(self, split: Split, penalty: float) -> FloatArray:
         """Return the excess's divided differences over each pair of vectors."""
@@ -88,18 +89,18 @@ class Cone:
         with np.errstate(divide="ignore", invalid="ignore"):
             across = 1 - (kept[:, None] - kept) / gaps
         inner = np.where(above[:, None] == above, 1.0 - above, across)
-        if self.log_det:
+        if self.barrier:
             # The same quotient, in a form that neither cancels nor divides by zero.
-            level = kept[above] + self.floor
-            inner[np.ix_(above, above)] = 1 / (1 + penalty * np.outer(level, level))
+            level = kept[above] + self._lift
+            inner[np.ix_(above, above)] = 1 / (1 + penalty / self.barrier * np.outer(level, level))
         return np.pad(inner, (self.pinned, 0), constant_values=1.0) if self.pinned else inner
 
     def _lifted(self, values: FloatArray, penalty: float) -> FloatArray:
-        if not self.log_det:
+        if not self.barrier:
             return values
-        level = values + self.floor
-        larger = (np.abs(level) + np.sqrt(level**2 + 4 / penalty)) / 2
-        return np.where(level > 0, larger, 1 / (penalty * larger)) - self.floor
+        level, step = values + self._lift, self.barrier / penalty
+        larger = (np.abs(level) + np.sqrt(level**2 + 4 * step)) / 2
+        return np.where(level > 0, larger, step / larger) - self._lift
 
 
 class Curvature:
@@ -113,11 +114,11 @@ class Curvature:
     ) -> None:
         size = len(cone.scale)
         slopes = cone.slopes(split, penalty)
-        count = size if cone.log_det else split.pinned + np.count_nonzero(split.kept <= 0)
+        count = size if cone.barrier else split.pinned + np.count_nonzero(split.kept <= 0)
         self._rows, self._cols = rows, cols = pairs
         self._above, self._below = rows * size + cols, cols * size + rows
         # Slopes are zero among the kept vectors and one among the rest, so either side will do.
-        self._complement = not cone.log_det and 2 * count > size
+        self._complement = not cone.barrier and 2 * count > size
         self._side = side = slice(count, size) if self._complement else slice(count)
         self._identity = cone.outer.take(self._above) ** 2
         dtype = np.float32 if single else np.float64

@@ -93,15 +93,10 @@ def face_of(blocks: list[TightBlock]) -> Face:
     """
     vectors = np.hstack([block.vectors for block in blocks])
     values = np.concatenate([block.values for block in blocks])
-    null = span(vectors)
+    null = scipy.linalg.orth(vectors, rcond=_PARALLEL)
     inner = null.T @ vectors
     level = (inner * values) @ scipy.linalg.pinv(inner)
     return Face(null, null @ ((level + level.T) / 2) @ null.T)
-
-
-def span(vectors: FloatArray) -> FloatArray:
-    """Return an orthonormal basis for some null vectors."""
-    return scipy.linalg.orth(vectors, rcond=_PARALLEL)
 
 
 def _cliques(adjacent: BoolArray) -> Iterator[IntArray]:

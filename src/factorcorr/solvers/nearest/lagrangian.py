@@ -14,11 +14,11 @@ from factorcorr.solvers.nearest.descent import conjugate_gradients
 from factorcorr.solvers.nearest.problem import EPSILON, Problem, pairs_of
 
 _FIRST_PENALTY = 1.5
-_LARGEST_PENALTY = 1e12
 #: Up to this penalty, single precision is enough to find a direction.
 _SINGLE_UP_TO = 1e3
 _CG_ACCURACY = 0.03
-_MOST_CG_STEPS = 1000
+#: The limit on conjugate gradient steps is this budget over n², kept within this range.
+_CG_BUDGET, _CG_STEPS = 2e7, (100, 1000)
 #: The Hessian is formed if that takes fewer operations than this ...
 _DIRECT_WORK = 3e7
 #: ... or, once conjugate gradients have failed, if it takes fewer numbers than this.
@@ -43,11 +43,11 @@ class Lagrangian:
     Both multipliers are kept divided by the penalty, as shifts of their constraints.
     """
 
-    def __init__(self, problem: Problem, face: Face | None, log_det: bool) -> None:
+    def __init__(self, problem: Problem, face: Face | None, barrier: float, lift: float) -> None:
         self.problem = problem
         self.pairs = pairs = pairs_of(problem.free)
         weights, scale = _balanced(np.where(problem.free, problem.weights, 0.0))
-        self.cone = Cone(problem.floor, scale, face, log_det)
+        self.cone = Cone(problem.floor, scale, face, barrier, lift)
         self.target, self.weights = problem.target[pairs], weights[pairs]
         # The eigenvalue constraint implies bounds of ±1, and stating them twice slows the solver.
         self.lower = np.where(problem.lower > -1, problem.lower, -np.inf)[pairs]
@@ -94,7 +94,7 @@ class Lagrangian:
         damping = 0.1 * min(self.size(point.gradient / self._units), 1.0) + 100 * EPSILON * penalty
         own = np.where(self.weights > 0, self.weights, damping * self.outer**2)
         own += penalty * self.stiffness * (point.beyond != 0)
-        single = not self._direct and not self.cone.log_det and penalty <= _SINGLE_UP_TO
+        single = not self._direct and not self.cone.barrier and penalty <= _SINGLE_UP_TO
         curvature = Curvature(self.cone, point.split, penalty, self.pairs, single)
         if self._direct:
             hessian = penalty * curvature.dense()
@@ -105,14 +105,13 @@ class Lagrangian:
             own + penalty * curvature.diagonal(),
             point.gradient,
             _CG_ACCURACY,
-            _MOST_CG_STEPS,
+            int(np.clip(_CG_BUDGET / self.cone.outer.size, *_CG_STEPS)),
         )
         self._direct = not accurate and count * self.cone.outer.size <= _DIRECT_STORAGE
         return direction, accurate
 
     def update(self, point: Evaluation, growth: float) -> None:
         """Take the multipliers' step, and multiply the penalty by `growth`."""
-        growth = min(growth, _LARGEST_PENALTY / self.penalty)
         self.penalty *= growth
         self.cone_shift, self.bound_shift = point.split.excess / growth, point.beyond / growth
 
@@ -131,6 +130,11 @@ class Lagrangian:
             gradient /= self.outer
         violation = np.hypot(self.size(of_cone.ravel()) / np.sqrt(2), self.size(of_bounds))
         return float(violation), self.size(gradient)
+
+    def bias(self, point: Evaluation) -> float:
+        """Return how far the barrier keeps the matrix and its multiplier from complementarity."""
+        kept = point.split.kept
+        return float(np.minimum(kept, self.cone.barrier / kept).max(initial=0.0))
 
     def size(self, entries: FloatArray) -> float:
         """Return the root mean square length of a row of the matrix that has these entries."""

@@ -20,6 +20,7 @@ from factorcorr.solvers.nearest.problem import (
     infeasible,
     rounding,
 )
+from factorcorr.solvers.nearest.regression_fill import polished
 
 #: A fixed block whose least eigenvalue is this close to the floor leaves no room.
 _NO_ROOM = 3e-8
@@ -45,7 +46,7 @@ def least_change(problem: Problem, stopping: Stopping, fill: bool = True) -> Out
         return infeasible(problem, crossed[0])
     if pegs := Pegs.of(problem):
         return _with_pegs(problem, pegs, stopping, fill)
-    fill = fill and bool((problem.free & (problem.weights == 0)).any())
+    fill = fill and bool(problem.blank.any())
     clipped = problem.clip(problem.target)
     if not fill and is_valid(clipped, problem.floor):
         return Outcome(clipped)
@@ -115,12 +116,17 @@ def _attempt(problem: Problem, attempt: _Attempt, stopping: Stopping, fill: bool
         outcome = fill_blanks(problem, stopping, accept, face)
     else:
         outcome = method_of_multipliers(problem, stopping, accept, face=face)
-    if outcome.status is Status.INFEASIBLE or clears(outcome.matrix, accept):
+    if outcome.status in (Status.CONVERGED, Status.INFEASIBLE):
         return outcome
-    anchor = _any_valid_matrix(problem, attempt, outcome.matrix)
-    if anchor.status is not Status.CONVERGED:
-        return replace(anchor, status=Status.INFEASIBLE)
-    return replace(outcome, matrix=problem.clip(_shrunk(outcome.matrix, anchor.matrix, accept)))
+    matrix = outcome.matrix
+    if not clears(matrix, accept):
+        anchor = _any_valid_matrix(problem, attempt, matrix)
+        if anchor.status is not Status.CONVERGED:
+            return replace(anchor, status=Status.INFEASIBLE)
+        matrix = problem.clip(_shrunk(matrix, anchor.matrix, accept))
+    if fill and clears(better := polished(matrix, problem, accept), accept):
+        matrix = better
+    return replace(outcome, matrix=matrix)
 
 
 def _any_valid_matrix(problem: Problem, attempt: _Attempt, start: FloatArray) -> Outcome:

@@ -1,5 +1,8 @@
 """The method of multipliers: alternating steps while they pay, and then Newton steps."""
 
+from dataclasses import replace
+from enum import Enum, auto
+
 import numpy as np
 
 from factorcorr.core.info import Status
@@ -13,13 +16,26 @@ from factorcorr.solvers.nearest.problem import Outcome, Problem, Stopping, clear
 _MEMORY = 8
 _RELAXATION = 1.6
 #: Alternating steps go on while this many of them gain a digit.
-_STEPS_PER_DIGIT = 10
+_STEPS_PER_DIGIT = 14
 _GROWTH = 4.0
+_FIRST_BARRIER = 1e-2
 #: The penalty grows unless an update of the multipliers shrinks the violation by this factor.
 _WANTED_RATE = 0.1
 _MOST_INNER_STEPS = 30
 #: Updates of the multipliers without progress after which the solver gives up.
 _PATIENCE = 20
+#: The same for Newton equations in a row that conjugate gradients could not solve.
+_MOST_INACCURATE = 12
+
+
+class Goal(Enum):
+    """What to optimise."""
+
+    DISTANCE = auto()
+    #: The distance, behind a barrier that fades. It keeps weightless entries off the cone's edge.
+    CENTRED_DISTANCE = auto()
+    #: The determinant, in a problem whose free entries are all weightless.
+    DETERMINANT = auto()
 
 
 def method_of_multipliers(
@@ -30,48 +46,61 @@ def method_of_multipliers(
     start: FloatArray | None = None,
     multiplier: FloatArray | None = None,
     face: Face | None = None,
-    log_det: bool = False,
+    goal: Goal = Goal.DISTANCE,
+    largest_penalty: float = 1e12,
+    noise: float = 0.0,
 ) -> Outcome:
-    """Solve `problem`, less ``log det X`` in the objective if `log_det`.
+    """Solve `problem`, and give up if that needs more than the `largest_penalty`.
 
     The matrix returned is always within the bounds. The status is ``CONVERGED`` only if its
     eigenvalues also exceed `accept`, which should lie a little below the problem's floor.
     """
-    function = Lagrangian(problem, face, log_det)
+    fading = goal is Goal.CENTRED_DISTANCE
+    if goal is Goal.DETERMINANT:
+        function = Lagrangian(problem, face, barrier=1.0, lift=problem.floor)
+    else:
+        function = Lagrangian(problem, face, barrier=_FIRST_BARRIER * fading, lift=0.0)
     if multiplier is not None:
         function.cone_shift = -multiplier / (function.penalty * function.cone.outer)
     entries = problem.clip(problem.target if start is None else start)[function.pairs]
-    entries, steps = _alternate(function, entries, stopping, accept)
+    rough = replace(stopping, tol=max(stopping.tol, _FIRST_BARRIER * fading))
+    entries, steps = _alternate(function, entries, rough, accept)
     point = function.evaluate(entries)
     # The lengths of the Newton steps since the multipliers last moved.
     lengths: list[float] = []
-    previous, best, idle = np.inf, np.inf, 0
+    previous, best, idle, inaccurate = np.inf, np.inf, 0, 0
     while True:
         violation, slope = function.residuals(point, scaled=False)
         # Under a large penalty the gradient overstates the error, and the steps measure it.
         settled = max(lengths[-2:]) if len(lengths) > 1 else np.inf
-        error = max(violation, min(slope, settled))
+        bias = function.bias(point) if fading else 0.0
+        error = max(violation, min(slope, settled), bias)
         if error <= stopping.tol and clears(function.within_bounds(point), accept):
             return _outcome(function, point, Status.CONVERGED, steps, error)
         if function.ceiling(point) < problem.floor - rounding(len(problem.target)):
             return _outcome(function, point, Status.INFEASIBLE, steps, error)
         if steps >= stopping.max_iter:
             return _outcome(function, point, Status.ITERATION_LIMIT, steps, error)
-        if idle >= _PATIENCE:
+        if idle >= _PATIENCE or inaccurate >= _MOST_INACCURATE:
             return _outcome(function, point, Status.STALLED, steps, error)
 
         scaled_violation, scaled_slope = function.residuals(point, scaled=True)
-        solved = scaled_slope <= scaled_violation or settled <= 0.1 * violation
+        solved = scaled_slope <= max(scaled_violation, 0.1 * bias) or settled <= 0.1 * violation
         if not solved and len(lengths) < _MOST_INNER_STEPS:
             direction, accurate = function.direction(point)
             lengths.append(function.size(direction) if accurate else np.inf)
-            steps += 1
+            steps, inaccurate = steps + 1, 0 if accurate else inaccurate + 1
             stopping.callback(error)
             if (moved := line_search(function.evaluate, point, direction)) is not None:
                 point = moved
                 continue
         slow = solved and scaled_violation > _WANTED_RATE * previous
-        function.update(point, _GROWTH if slow else 1.0)
+        stuck = solved and error <= noise and scaled_violation > 0.9 * previous
+        if stuck or (slow and function.penalty >= largest_penalty):
+            return _outcome(function, point, Status.STALLED, steps, error)
+        function.update(point, _GROWTH if slow and violation > 0.3 * bias else 1.0)
+        if fading and violation <= 3 * bias:
+            function.cone.barrier /= 10
         idle = 0 if error < 0.9 * best else idle + 1
         previous, best, lengths = scaled_violation, min(best, error), []
         point = function.evaluate(point.position)

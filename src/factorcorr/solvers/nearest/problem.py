@@ -40,6 +40,11 @@ class Problem:
         return self.lower < self.upper
 
     @property
+    def blank(self) -> BoolArray:
+        """The entries that may move at no cost."""
+        return self.free & (self.weights == 0)
+
+    @property
     def hard_floor(self) -> float:
         """The floor below which the problem counts as infeasible."""
         return 0.0 if self.floor_yields else self.floor
