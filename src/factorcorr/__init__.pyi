@@ -1,3 +1,4 @@
+from . import plots as plots
 from . import simulate as simulate
 from . import solvers as solvers
 from . import tables as tables

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from factorcorr.core.display import as_html
 from factorcorr.core.errors import InputError
 from factorcorr.core.info import Finding, Info
 from factorcorr.core.labels import cell, counted, labelled
@@ -51,6 +52,9 @@ class Decomposition:
         outliers = counted(self.sparse.nnz, "outlier")
         status = self.info.status.value
         return f"<Decomposition: {height:,} × {width:,}, rank {self.rank}, {outliers}, {status}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(self, "Right singular vectors", self.right_vectors, self.col_labels, None)
 
     @property
     def shape(self) -> tuple[int, int]:
