@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -64,6 +64,10 @@ class Reading:
             blank = np.count_nonzero(np.isnan(self.data.to_numpy()))
             content = f"a {size} table with {counted(blank, 'blank') if blank else 'no blanks'}"
         return " ".join([f"Read {content} from {self.name}.", *self.notes])
+
+    def with_values(self, values: FloatArray) -> "Reading":
+        """Return the same list of entries with other values, such as their weights."""
+        return replace(self, data=replace(self.data, values=values))
 
     def frame(self, *, symmetric: bool = False) -> Any:
         """Return the values as a dense frame. Entries that repeat must agree."""

@@ -24,7 +24,8 @@ _FILLED, _CHANGED = 1, 2
 _COLOURS = {_FILLED: "#CFE5F7", _CHANGED: "#FDE3C0"}
 _MOST_ROWS, _MOST_COLUMNS = 2**20 - 1, 2**14 - 1
 _MOST_LISTED = 10_000
-_UNCHANGED = 1e-9
+#: A smaller move is within the solver's tolerance.
+_UNCHANGED = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
