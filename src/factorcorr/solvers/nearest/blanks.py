@@ -20,8 +20,6 @@ _ON_FLOOR = 1e-5
 _NULL_ERROR = 1e-5
 #: A repair that needs a larger penalty is degenerate, and is better made behind a barrier.
 _QUICK_PENALTY = 20.0
-#: Beyond this size the barrier takes minutes, which the last digits are not worth.
-_LARGE = 200
 
 
 def fill_blanks(problem: Problem, stopping: Stopping, accept: float, face: Face | None) -> Outcome:
@@ -47,8 +45,6 @@ def fill_blanks(problem: Problem, stopping: Stopping, accept: float, face: Face 
     null = _null_vectors(problem, repair)
     forced = _forced(repair, null)
     if repair.status is Status.CONVERGED and not _unsettled(blank, forced).any():
-        return repair
-    if repair.status is Status.STALLED and repair.optimality <= _NULL_ERROR and len(blank) > _LARGE:
         return repair
     if repair.status is Status.STALLED or forced.shape != null.shape:
         repair = run.solve(problem, accept, face=face, goal=Goal.CENTRED_DISTANCE)

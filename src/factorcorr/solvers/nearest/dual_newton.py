@@ -62,7 +62,7 @@ def dual_newton(
             break
         expected = max(0.1 * min(error, 1.0) ** 2, 0.1 * stopping.tol)
         direction = _direction(point, diagonal, error, accuracy=min(0.03, expected / error))
-        was_single, single = single, single and expected > max(0.01 * blur, stopping.tol)
+        was_single, single = single, single and expected > max(0.15 * blur, stopping.tol)
         moved = line_search(partial(_evaluate, matrix, single=single), point, direction)
         if moved is None and not was_single:
             status = Status.STALLED

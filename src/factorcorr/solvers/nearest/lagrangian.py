@@ -23,6 +23,7 @@ _CG_BUDGET, _CG_STEPS = 2e7, (100, 1000)
 _DIRECT_WORK = 3e7
 #: ... or, once conjugate gradients have failed, if it takes fewer numbers than this.
 _DIRECT_STORAGE = 1e7
+_BALANCING_STEPS = 12
 
 
 @dataclass(eq=False)
@@ -59,6 +60,13 @@ class Lagrangian:
         self.bound_shift = np.zeros_like(self.target)
         self._units = np.sqrt(np.where(self.weights > 0, self.weights, self.outer**2))
         self._direct = (len(self.target) * len(scale)) ** 2 <= _DIRECT_WORK
+        self._cg_steps = int(np.clip(_CG_BUDGET / len(scale) ** 2, *_CG_STEPS))
+        self._failures = 0
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether conjugate gradients keep failing. Patience shrinks as their steps get dearer."""
+        return self._failures > self._cg_steps // 30
 
     def matrix(self, entries: FloatArray) -> FloatArray:
         """Return the matrix with these free entries."""
@@ -105,8 +113,9 @@ class Lagrangian:
             own + penalty * curvature.diagonal(),
             point.gradient,
             _CG_ACCURACY,
-            int(np.clip(_CG_BUDGET / self.cone.outer.size, *_CG_STEPS)),
+            self._cg_steps,
         )
+        self._failures = 0 if accurate else self._failures + 1
         self._direct = not accurate and count * self.cone.outer.size <= _DIRECT_STORAGE
         return direction, accurate
 
@@ -167,6 +176,11 @@ def _balanced(weights: FloatArray) -> tuple[FloatArray, FloatArray]:
         return weights, np.ones(len(weights))
     logs = np.log(weights, where=weighted, out=np.zeros_like(weights))
     typical = logs.sum() / weighted.sum()
-    counts = weighted.sum(axis=1)
-    rows = (logs.sum(axis=1) - typical * counts) / np.maximum(counts, 1)
-    return weights / np.exp(typical), np.exp(rows / 2)
+    pattern = weighted.astype(float)
+    counts = np.maximum(pattern.sum(axis=1), 1)
+    means = (logs - typical * pattern).sum(axis=1) / counts
+    # Fit each logarithm by the sum of two effects, in damped Jacobi steps.
+    effects = means
+    for _ in range(_BALANCING_STEPS):
+        effects = (effects + means - pattern @ effects / counts) / 2
+    return weights / np.exp(typical), np.exp(effects / 2)

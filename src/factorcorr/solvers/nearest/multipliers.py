@@ -24,8 +24,6 @@ _WANTED_RATE = 0.1
 _MOST_INNER_STEPS = 30
 #: Updates of the multipliers without progress after which the solver gives up.
 _PATIENCE = 20
-#: The same for Newton equations in a row that conjugate gradients could not solve.
-_MOST_INACCURATE = 12
 
 
 class Goal(Enum):
@@ -66,9 +64,11 @@ def method_of_multipliers(
     rough = replace(stopping, tol=max(stopping.tol, _FIRST_BARRIER * fading))
     entries, steps = _alternate(function, entries, rough, accept)
     point = function.evaluate(entries)
+    # Weightless entries may drift without harm, unless they are all that there is.
+    counted = function.weights > 0 if function.weights.any() else slice(None)
     # The lengths of the Newton steps since the multipliers last moved.
     lengths: list[float] = []
-    previous, best, idle, inaccurate = np.inf, np.inf, 0, 0
+    previous, best, idle = np.inf, np.inf, 0
     while True:
         violation, slope = function.residuals(point, scaled=False)
         # Under a large penalty the gradient overstates the error, and the steps measure it.
@@ -81,15 +81,15 @@ def method_of_multipliers(
             return _outcome(function, point, Status.INFEASIBLE, steps, error)
         if steps >= stopping.max_iter:
             return _outcome(function, point, Status.ITERATION_LIMIT, steps, error)
-        if idle >= _PATIENCE or inaccurate >= _MOST_INACCURATE:
+        if idle >= _PATIENCE or function.exhausted:
             return _outcome(function, point, Status.STALLED, steps, error)
 
         scaled_violation, scaled_slope = function.residuals(point, scaled=True)
         solved = scaled_slope <= max(scaled_violation, 0.1 * bias) or settled <= 0.1 * violation
         if not solved and len(lengths) < _MOST_INNER_STEPS:
             direction, accurate = function.direction(point)
-            lengths.append(function.size(direction) if accurate else np.inf)
-            steps, inaccurate = steps + 1, 0 if accurate else inaccurate + 1
+            lengths.append(function.size(direction[counted]) if accurate else np.inf)
+            steps += 1
             stopping.callback(error)
             if (moved := line_search(function.evaluate, point, direction)) is not None:
                 point = moved
