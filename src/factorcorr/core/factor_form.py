@@ -114,7 +114,7 @@ class _Inverse:
         if tight.size:
             raised = form.residual + scipy.sparse.diags_array(lift.sum(axis=1), format="csr")
             self._residual = SparseCholesky(raised)
-        _require_regular(self._residual.pivots)
+        require_regular(self._residual.pivots)
 
         weighted = self._residual.solve(loadings)
         core = np.linalg.cholesky(np.eye(rank) + loadings.T @ weighted)
@@ -122,7 +122,7 @@ class _Inverse:
 
         lifted = self._residual.solve(lift) - self._less @ self._less[tight].T
         slack, directions = np.linalg.eigh(np.eye(tight.size) - lifted[tight])
-        _require_regular(slack)
+        require_regular(slack)
         self._more = lifted @ directions / np.sqrt(slack)
         parts = self._residual.pivots, np.diag(core) ** 2, slack
         self.logdet = float(np.log(np.concatenate(parts)).sum())
@@ -140,7 +140,8 @@ def strips(size: int) -> Iterator[slice]:
     return (slice(start, min(start + _STRIP, size)) for start in range(0, size, _STRIP))
 
 
-def _require_regular(variances: FloatArray) -> None:
+def require_regular(variances: FloatArray) -> None:
+    """Raise `LinAlgError` if one of these conditional variances is zero but for rounding."""
     if (variances < _SINGULAR).any():
         raise np.linalg.LinAlgError("Some variables are exact linear combinations of others.")
 

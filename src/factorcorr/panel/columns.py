@@ -162,19 +162,20 @@ def _moments(values: FloatArray, low: FloatArray, high: FloatArray) -> tuple[Flo
     width = values.shape[1]
     count, mean, squares = np.zeros(width), np.zeros(width), np.zeros(width)
     least, greatest = np.full(width, np.inf), np.full(width, -np.inf)
-    for row in values:
+    # Everything is loaded before it is chosen from, so that the loops have no branches.
+    for row in range(len(values)):
         for at in range(width):
-            inside = (row[at] >= low[at]) & (row[at] <= high[at])
-            count[at] += 1.0 if inside else 0.0
-            mean[at] += row[at] if inside else 0.0
-        for at in range(width):
-            inside = (row[at] >= low[at]) & (row[at] <= high[at])
-            least[at] = row[at] if inside & (row[at] < least[at]) else least[at]
-            greatest[at] = row[at] if inside & (row[at] > greatest[at]) else greatest[at]
+            value = values[row, at]
+            inside = (value >= low[at]) & (value <= high[at])
+            count[at] += inside
+            mean[at] += value if inside else 0.0
     for at in range(width):
         mean[at] /= max(count[at], 1.0)
-    for row in values:
+    for row in range(len(values)):
         for at in range(width):
-            inside = (row[at] >= low[at]) & (row[at] <= high[at])
-            squares[at] += (row[at] - mean[at]) ** 2 if inside else 0.0
+            value, lowest, highest = values[row, at], least[at], greatest[at]
+            inside, square = (value >= low[at]) & (value <= high[at]), (value - mean[at]) ** 2
+            squares[at] += square if inside else 0.0
+            least[at] = min(lowest, value if inside else np.inf)
+            greatest[at] = max(highest, value if inside else -np.inf)
     return count, mean, squares, least, greatest

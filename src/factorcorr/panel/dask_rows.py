@@ -28,7 +28,13 @@ class _Job:
     steps: tuple[tuple[Callable[..., Any], tuple[Any, ...]], ...] = ()
 
     def __call__(self, partition: Any, first: int) -> Any:
-        values = as_table(partition, "data").values if len(partition) else np.empty((0, self.width))
+        values = np.empty((0, self.width))
+        if len(partition):
+            table = as_table(partition, "data", allow_infinite=True)
+            if table.rows is None:
+                table = replace(table, rows=range(first, first + len(partition)))
+            table.refuse(np.isinf(table.values), "data", "infinite values cannot be used")
+            values = table.values
         blocks = self.cutter.cut(values, first, self.count)
         with blas_threads(1):
             return reduce(add, map(self._apply, blocks))
@@ -55,15 +61,16 @@ class DaskRows:
             raise InputError("data must be a table with rows and a known number of columns.")
         if is_a(data, "dask.dataframe"):
             labels, partitions = data.columns, data.to_delayed()
+            lengths = [np.nan] * len(partitions)
             check_unique(labels, "data")
         else:
             whole_rows = data if data.numblocks[1] == 1 else data.rechunk({0: "auto", 1: -1})
             labels, partitions = None, list(whole_rows.to_delayed().ravel())
-        # Only recency weights need to know where a partition starts.
-        lengths = [0] * len(partitions)
-        if cutter.half_life is not None:
-            lengths = dask.compute(*map(dask.delayed(len), partitions))
-        *firsts, count = np.cumsum([0, *lengths]).tolist()
+            lengths = list(whole_rows.chunks[0])
+        # Counting a frame's rows takes a pass, and only recency weights need it.
+        if cutter.half_life is not None and np.isnan(lengths).any():
+            lengths = list(dask.compute(*map(dask.delayed(len), partitions)))
+        *firsts, count = np.nancumsum([0, *lengths]).astype(int).tolist()
         return cls(partitions, firsts, labels, _Job(data.shape[1], count, cutter))
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> Self:

@@ -51,11 +51,11 @@ def maximise(problem: Problem, fit: Fit, tol: float, max_iter: int, callback: Ca
     Anderson mixing is no faster here, because it is drawn to the saddles among weak factors.
     """
     if problem.prior is not None and fit.doubt is None:
-        fit = _step(problem, fit)[1]
+        fit = step(problem, fit)[1]
     best, retreat, slack = Outcome(fit, np.inf, np.inf), fit, 0.0
     previous, run = fit, 0
     for _ in range(max_iter):
-        objective, plain = _step(problem, fit)
+        objective, plain = step(problem, fit)
         rise = objective - best.objective
         if fit is retreat:
             # Priors that follow the fit can make even a plain step raise the objective a little.
@@ -92,7 +92,7 @@ def _expect(block: Block, fit: Fit) -> _Sums:
     )
 
 
-def _step(problem: Problem, fit: Fit) -> tuple[float, Fit]:
+def step(problem: Problem, fit: Fit) -> tuple[float, Fit]:
     """Return the objective at `fit`, and the next EM iterate."""
     totals, prior, order = problem.totals, problem.prior, fit.rank + 1
     sums = problem.rows.total(_expect, fit)

@@ -21,6 +21,9 @@ from factorcorr.panel.residuals import Residuals
 from factorcorr.panel.rows import Rows
 from factorcorr.panel.search import Search
 
+#: With this many rows, a variable's own tails count as much as the typical ones.
+_ROWS_FOR_TAILS = 250
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -80,6 +83,9 @@ def fit_likelihood(
         rank_choice=choice,
         history=tuple(monitor.history),
     )
+    if robust:
+        # A variance from few rows is uncertain, and its posterior mean lies above its estimate.
+        variance *= np.maximum(totals.counts - 1, 1.0) / np.maximum(totals.counts - 3, 0.5)
     location, spread = units.centre + units.scale * mean, units.scale * np.sqrt(variance)
     return FactorModel(form, info, "", location=location, spread=spread), stage.discounted
 
@@ -91,15 +97,15 @@ def _predictive(problem: Problem, fit: Fit) -> tuple[FloatArray, ...]:
     the size of each part come from all rows alike. Doubt about the loadings is risk too.
     """
     (plain, weighted), (common, weighted_common), scores, misses = problem.rows.total(_sizes, fit)
-    pooled = np.sum(plain / fit.noise) / max(np.sum(weighted / fit.noise), 1e-300)
-    # A variable's own ratio is noisy, and the pooled one ignores its tails: take the middle.
-    own = (plain + pooled * fit.noise) / (weighted + fit.noise)
-    noise = fit.noise * np.sqrt(own * pooled) if pooled else fit.noise
+    ratios, counts = np.log((plain + fit.noise) / (weighted + fit.noise)), problem.totals.counts
+    # A variable's own ratio is noisy, and the typical one ignores its tails.
+    trust = counts / (counts + _ROWS_FOR_TAILS)
+    noise = fit.noise * np.exp(trust * ratios + (1 - trust) * np.median(ratios))
     growth = common / weighted_common if weighted_common else 1.0
     assert fit.doubt is not None
     identity = packed.pack(np.eye(fit.rank))
     doubt = growth * fit.doubt[:, : len(identity)] @ identity
-    mean = fit.coefficients @ scores / problem.totals.rows + misses / problem.totals.counts
+    mean = fit.coefficients @ scores / problem.totals.rows + misses / (counts + 1)
     return fit.loadings * np.sqrt(growth), mean, noise, noise + doubt
 
 

@@ -14,9 +14,11 @@ from factorcorr.panel.residuals import Pairs
 #: The chance that residuals with no correlation are said to show some.
 _FALSE_ALARM = 1e-3
 #: The share of links that may be chance. Those are shrunk to almost nothing, so it can be high.
-_FALSE_SHARE = 0.5
+_FALSE_SHARE = 0.7
 #: Links join no more variables than this, which keeps a solve linear in their number.
 _LARGEST_GROUP = 512
+#: A link beyond this many thresholds is surely real, and is shrunk less the stronger it is.
+_SURE = 3.0
 _LEAST_EIGENVALUE = 0.1
 
 
@@ -51,7 +53,8 @@ def linked(pairs: Pairs, size: int) -> Any:
     threshold = pairs.scores[count] if count < len(chance) else pairs.least
     kept, group_of = _join(pairs.rows[:count], pairs.cols[:count], size)
     rows, cols, correlations, scores = (field[:count][kept] for field in pairs[:4])
-    values = correlations * (1 - threshold / scores)
+    shrinkage = threshold / scores
+    values = correlations * (1 - shrinkage * np.minimum(_SURE * shrinkage, 1.0))
 
     scale, place = np.ones(size), np.zeros(size, int)
     for group in np.unique(group_of[rows]):
@@ -60,8 +63,8 @@ def linked(pairs: Pairs, size: int) -> Any:
         matrix = np.eye(len(members))
         at = place[rows[inside]], place[cols[inside]]
         matrix[at] = matrix[at[::-1]] = values[inside]
-        # An eigenvalue below the thresholding's own bias would be an artefact.
-        floor = min(_LEAST_EIGENVALUE, np.abs(correlations - values)[inside].mean() / 2)
+        # An eigenvalue below the standard error of a link would be an artefact.
+        floor = min(_LEAST_EIGENVALUE, np.abs(correlations / scores)[inside].mean())
         scale[members] = _damping(matrix, floor)
     return _symmetric(rows, cols, values * scale[rows] * scale[cols], size)
 

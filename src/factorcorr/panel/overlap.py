@@ -10,6 +10,7 @@ from factorcorr.core.memory import check_dense
 from factorcorr.core.types import BoolArray, FloatArray, IntArray, Labelled, MatrixLike
 from factorcorr.panel.blocks import standardised
 from factorcorr.panel.columns import Moments, check_range
+from factorcorr.panel.masked import masked_products
 from factorcorr.panel.rows import RawBlock, Rows, open_rows
 
 #: Each block adds n × n sums, so blocks are long.
@@ -102,50 +103,7 @@ def _products(block: RawBlock, mean: FloatArray, factor: FloatArray) -> tuple[Fl
     if observed.all():
         by_column = np.full(size, float(len(values))), values.sum(0), np.sum(values**2, axis=0)
         return values.T @ values, *(np.tile(each, (size, 1)) for each in by_column)
-    # Single precision counts a block's rows exactly, at twice the speed.
-    masks = observed.astype(np.float32)
-    overlap = (masks.T @ masks).astype(float)
-    return values.T @ values, overlap, *_masked_sums(values, np.packbits(observed, 0, "little"))
-
-
-@kernel
-def _masked_sums(values: FloatArray, bits: IntArray) -> tuple[FloatArray, FloatArray]:
-    """Return ``mask.T @ values`` and ``mask.T @ values**2``, from the mask's bytes.
-
-    Every column of the mask picks one of the 256 subsets of each eight rows, so the sums of all
-    subsets are tabulated first (the method of the Four Russians).
-    """
-    height, size = values.shape
-    width, groups = 32, 4
-    sums, squares = np.empty((size, size)), np.empty((size, size))
-    tables, cells = np.zeros((groups, 256, 2 * width)), np.zeros(2 * width)
-    picks, totals = np.zeros((groups, size), np.uint8), np.empty((size, 2 * width))
-    for left in range(0, size, width):
-        columns = min(width, size - left)
-        totals[:] = 0.0
-        for first in range(0, len(bits), groups):
-            picks[:] = 0
-            for group in range(min(groups, len(bits) - first)):
-                picks[group] = bits[first + group]
-                top, table = 8 * (first + group), tables[group]
-                for bit in range(min(8, height - top)):
-                    for at in range(columns):
-                        cells[at] = values[top + bit, left + at]
-                        cells[width + at] = cells[at] ** 2
-                    for subset in range(1 << bit):
-                        without, with_row = table[subset], table[subset + (1 << bit)]
-                        for at in range(len(cells)):
-                            with_row[at] = without[at] + cells[at]
-            for j in range(size):
-                a, b = tables[0, picks[0, j]], tables[1, picks[1, j]]
-                c, d = tables[2, picks[2, j]], tables[3, picks[3, j]]
-                total = totals[j]
-                for at in range(len(total)):
-                    total[at] += a[at] + b[at] + c[at] + d[at]
-        for j in range(size):
-            for at in range(columns):
-                sums[j, left + at], squares[j, left + at] = totals[j, at], totals[j, width + at]
-    return sums, squares
+    return values.T @ values, *masked_products(values, observed)
 
 
 @kernel

@@ -24,7 +24,7 @@ class Belief(NamedTuple):
 
 @dataclass(frozen=True)
 class Prior:
-    """Loadings are Gaussian, with moments taken from the fit; the means have a flat prior.
+    """Loadings are Gaussian, with moments taken from the fit, and means are standard normal.
 
     The prior of a fully observed variable is centred on zero. The shorter a history, the more
     its prior is centred on the average variable, and the narrower it is.
@@ -59,13 +59,13 @@ class Prior:
         along = packed.pack(np.outer(direction, direction))
         precision = np.zeros((size, packed.packed_size(rank + 1)))
         precision[:, :corner] = packed.pack(inverse) + np.outer(shortness**2 / (1 - reach), along)
+        precision[:, -1] = 1.0
         pull = np.zeros((size, rank + 1))
         pull[:, :-1] = np.outer(shortness / (1 - reach), direction)
 
-        expected = (np.einsum("ij,ij->j", precision, fit.information * fit.noise[:, None])) @ (
-            packed.multiplicity(rank + 1)
-        ) - 2 * np.vdot(pull, fit.coefficients)
+        products = np.einsum("i,ij,ij->j", fit.noise, precision, fit.information)
+        expected = products @ packed.multiplicity(rank + 1) - 2 * np.vdot(pull, fit.coefficients)
         normaliser = size * np.log(variances).sum() + np.sum(reach / (1 - reach) + np.log1p(-reach))
         of_noise = NOISE_ROWS * np.sum(np.log(fit.noise) + self.typical_noise / fit.noise)
-        divergence = expected + normaliser - fit.doubt_logdet - size * rank
+        divergence = expected + normaliser - fit.doubt_logdet - size * (rank + 1)
         return Belief(precision, pull, float(divergence + of_noise) / 2)

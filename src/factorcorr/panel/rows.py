@@ -69,6 +69,11 @@ class LocalRows:
         return reduce(add, terms())
 
 
+def is_dask(data: Any) -> bool:
+    """Tell whether `data` is a Dask array or frame."""
+    return is_a(data, "dask.array", "Array") or is_a(data, "dask.dataframe")
+
+
 @contextmanager
 def open_rows(
     data: MatrixLike,
@@ -78,7 +83,7 @@ def open_rows(
 ) -> Iterator[Rows]:
     """Check `data`, and yield it as `RawBlock` s."""
     threads = thread_count(n_jobs)
-    if is_a(data, "dask.array", "Array") or is_a(data, "dask.dataframe"):
+    if is_dask(data):
         from factorcorr.panel.dask_rows import DaskRows
 
         with blas_threads(1):

@@ -15,6 +15,8 @@ from factorcorr.panel.rows import Rows
 _LIMIT = 5.0
 #: Beyond this many limits a cell is more likely an error than news, and its influence fades.
 _FADE = 2.0
+#: In the weight of its row, a cell counts as no more than this many deviations.
+_MOST_SAY = 3.0
 #: A row's scale is judged as if it also held this many ordinary cells.
 _ORDINARY_CELLS = 3.0
 #: Rows of zeros, such as holidays, would otherwise outweigh all others.
@@ -89,21 +91,23 @@ def _draw_in(
         cells, total, wild = 0.0, 0.0, 0.0
         for at in range(width):
             miss = (given[at] - cleaned[at]) * observed[at]
-            beyond = abs(miss) > limits[at]
             cells += observed[at]
-            wild += 1.0 if beyond else 0.0
-            total += (limits[at] ** 2 if beyond else miss * miss) * precision[at]
-        distance[row] = total
+            wild += 1.0 if abs(miss) > limits[at] else 0.0
+            total += min(miss * miss * precision[at], _LIMIT**2)
+        # One large cell is left out of its row's scale, or it would excuse itself in a short row.
+        total -= _LIMIT**2 if wild else _MOST_SAY**2
+        level = min(max((total + _ORDINARY_CELLS) / (cells - 1 + _ORDINARY_CELLS), 1.0), _LIMIT**2)
+        total = 0.0
+        for at in range(width):
+            miss = (given[at] - cleaned[at]) * observed[at]
+            total += min(miss * miss * precision[at], _MOST_SAY**2 * level)
+        distance[row], stretch = total, np.sqrt(level)
         if not wild:
-            cleaned[:] = given
+            for at in range(width):
+                cleaned[at] = given[at]
             continue
-        # One wild cell is left out of its row's scale, or it would excuse itself in a short row.
-        level = (total - _LIMIT**2 + _ORDINARY_CELLS) / (cells - 1 + _ORDINARY_CELLS)
-        stretch = np.sqrt(min(max(level, 1.0), _LIMIT**2))
-        distance[row] = 0.0
         for at in range(width):
             miss, limit = (given[at] - cleaned[at]) * observed[at], stretch * limits[at]
-            distance[row] += min(abs(miss), limit) ** 2 * precision[at]
             if abs(miss) > limit:
                 cleaned[at] += np.copysign(limit, miss) * min(1.0, (_FADE * limit / miss) ** 2)
                 discounted[at] += 1

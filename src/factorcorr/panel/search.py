@@ -29,6 +29,7 @@ _FEW_VARIABLES = 60
 _LEAST_GAIN = 2.0
 #: What a variable shares with more others than this is a factor, not a set of links.
 _MOST_LOCAL_LINKS = 8
+_VARIABLES_PER_LINK = 10
 _TRIAL_STEPS = 40
 _MOST_SCREENINGS = 5
 
@@ -154,13 +155,14 @@ class Search:
         if not candidates.size:
             return None
         # Much weaker directions wait until the stronger are fitted, and can be seen clearly.
-        least = max(1.5, max(self._echo, 0.2) * margin[candidates[0]])
+        least = max(1.5 if few else 1.1, max(self._echo, 0.2) * margin[candidates[0]])
         clear = candidates[margin[candidates] > least]
         for chosen in [clear] * (len(clear) > 1) + [candidates[:1]]:
             fit = _extended(stage.fit, self.totals, values[chosen], vectors[:, chosen])
             trial = self._pruned(stage._replace(outcome=self._refit(stage.problem, fit)))
             gain = _merit(trial) - _merit(stage)
-            if trial.fit.rank > stage.fit.rank and gain > _LEAST_GAIN:
+            gained = trial.fit.rank > stage.fit.rank and gain > _LEAST_GAIN
+            if gained and not (self.may_link and _is_one_pair(stage.fit, trial.fit)):
                 return trial
         return None
 
@@ -241,14 +243,25 @@ def _pervasive(
 ) -> BoolArray:
     """Tell which directions are more than a few linked pairs, and the noise that those add."""
     size, edge = len(vectors), residuals.noise_edge
-    degree = min(size // 10, _MOST_LOCAL_LINKS)
+    degree = min(size // _VARIABLES_PER_LINK, _MOST_LOCAL_LINKS)
     beyond_links = values >= edge * (1 + degree)
     if not degree or beyond_links[0]:  # This spares strong factors the search for pairs.
         return beyond_links | (degree == 0)
     local = np.sum(vectors * (links.local_part(residuals.pairs, size, degree) @ vectors), axis=0)
     pervasive = (local < (values - 1) / 4) | (values > edge * (1 + local))
     # If even the strongest direction of all is local, small groups are what the factors are.
-    return pervasive | (rank == 0 and not pervasive[0])
+    if pervasive.all() or (rank == 0 and not pervasive[0]):
+        return np.ones(len(values), bool)
+    # Links bend the fit, and that shows as directions far weaker than they are.
+    return pervasive & (values - 1 > max((values[~pervasive][0] - 1) / 3, 1.5 * (edge - 1)))
+
+
+def _is_one_pair(before: Fit, after: Fit) -> bool:
+    """Tell whether what a refit adds to the factors has shrunk to a link between two variables."""
+    if not before.rank or len(before.noise) < _VARIABLES_PER_LINK:
+        return False
+    taken = np.sort(np.log(before.noise / after.noise).clip(0))
+    return bool(taken[-2:].sum() > 0.8 * taken.sum())
 
 
 def _merit(stage: Stage) -> float:
