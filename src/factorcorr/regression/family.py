@@ -45,7 +45,7 @@ def corrected(
         gamma = usual if gamma is None else check_number("gamma", gamma, least, ends="()")
     settle = is_auto(corrections)
     rounds = _MOST_CORRECTIONS if settle else check_integer("corrections", corrections)
-    used = np.zeros(len(problem.units))
+    used: FloatArray = np.zeros(len(problem.units))
     coef = problem.pilot if settle and problem.pilot is not None else problem.solve()
     for done in range(rounds):
         fresh = _correction(problem, coef, shape, epsilon, gamma)

@@ -10,7 +10,7 @@ from factorcorr.solvers.lasso.working_set import origin, solve
 from factorcorr.theory.lasso_bounds import lasso_penalty
 
 #: Proposition 3.3 needs κ > 1 and c > 0. More margin than this only adds bias.
-_KAPPA, _C = 1.03, 0.05
+_KAPPA, _C = 1.06, 0.05
 #: A search for columns runs at this share of the penalty, and again at this share if it fails.
 _DEPTH = 0.65
 #: True columns can hide in each other's variance, so give up only after this many proposals.

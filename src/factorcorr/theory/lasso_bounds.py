@@ -108,7 +108,7 @@ def lasso_bound(
     check_choice("design", design, ("deterministic", "gaussian", "subgaussian"))
     penalty = lasso_penalty(n_samples, n_features, noise, kappa=kappa, c=c)
     check_integer("n_nonzero", n_nonzero, 1, n_features)
-    check_number("eigenvalue", eigenvalue, ends="()")
+    eigenvalue = check_number("eigenvalue", eigenvalue, ends="()")
     check_number("ratio", ratio, 0, 1, "[]")
     check_number("max_variance", max_variance, ends="()")
     check_number("theta", theta, 0, 1, "()")

@@ -45,8 +45,9 @@ class DenseDesign(Design):
         self._set_scales(squares - offsets**2 if centre else squares, products != 0)
         self.correlations = products * self._inverse
         self._slots = np.full(width, -1)
-        self._pooled = np.empty(0, np.intp)
-        self._pool, self._gram = np.empty((0, height)), np.empty((0, 0))
+        self._pooled: IntArray = np.empty(0, np.intp)
+        self._pool: FloatArray = np.empty((0, height))
+        self._gram: FloatArray = np.empty((0, 0))
         self._suits_sketch = height <= _TALLEST_SKETCHED and matrix.size >= _SMALLEST_SKETCHED
         self._sketch: np.ndarray | None = None
 

@@ -55,7 +55,7 @@ def descend(
         saving = penalty(coef, *thresholds) - penalty(trial, *thresholds)
         if step @ (pull - response / 2) + saving >= 0:
             coef, pull = trial, pull - response
-        left = max(squared_error - (coef - start) @ (first_pull + pull), 0.0)
+        left = max(squared_error - float((coef - start) @ (first_pull + pull)), 0.0)
         if optimality(coef, pull, no_slack, left, *thresholds) <= tol:
             break
     return coef
