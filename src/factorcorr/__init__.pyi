@@ -1,4 +1,5 @@
 from . import plots as plots
+from . import reproduce as reproduce
 from . import simulate as simulate
 from . import solvers as solvers
 from . import tables as tables

@@ -4,6 +4,7 @@ import click
 
 from factorcorr.cli.commands import complete, decompose, estimate, nearest
 from factorcorr.cli.errors import PlainErrors
+from factorcorr.cli.reproduce import reproduce
 
 
 @click.group(
@@ -26,5 +27,5 @@ def main() -> None:
     """  # noqa: D301
 
 
-for _command in complete, estimate, nearest, decompose:
+for _command in complete, estimate, nearest, decompose, reproduce:
     main.add_command(_command)

@@ -20,6 +20,7 @@ from factorcorr.core.factor_model import FactorModel
 from factorcorr.core.info import Concern, Finding, Info, warn_if_unreliable
 from factorcorr.core.labels import counted, names
 from factorcorr.core.progress import Monitor
+from factorcorr.core.rotation import principal_axes
 from factorcorr.core.samples import Sample, annotate, as_entries, pooled, refuse, take
 from factorcorr.core.threads import blas_threads, serial_map, worker_pool
 from factorcorr.core.types import Auto, FloatArray, IntArray, Labels, MatrixLike, Seed
@@ -216,7 +217,7 @@ def _fit(
     concerns = identification.open_questions(known, term, loadings.shape[1], groups, rng)
     apart = identification.separated(loadings, groups) if estimator.rank is None else None
     loadings = loadings if apart is None else apart
-    form = FactorForm.strict(loadings * np.where(loadings.sum(axis=0) < 0, -1.0, 1.0))
+    form = FactorForm.strict(principal_axes(loadings))
     if estimator.sparse:
         form = with_sparse_residual(form, term, sample)
     if (boundary := np.flatnonzero(form.residual.diagonal() <= floor + 1e-5)).size:

@@ -9,6 +9,7 @@ from factorcorr.core.entries import Entries
 from factorcorr.core.factor_form import FactorForm
 from factorcorr.core.samples import Sample
 from factorcorr.core.types import FloatArray, IntArray
+from factorcorr.correlation.repair import nearest
 from factorcorr.solvers.factored.terms import Term
 
 #: The least eigenvalue of the residual, once it is scaled to a unit diagonal.
@@ -59,8 +60,6 @@ def _valid_block(
     fixed: scipy.sparse.csr_array,
 ) -> FloatArray | scipy.sparse.csr_array:
     """Return the off-diagonal part of one block's correlations."""
-    from factorcorr.correlation.repair import nearest
-
     block = links[members][:, members]
     if len(members) > _LARGEST_DENSE_BLOCK:
         lowest = eigsh(block, 1, which="SA", v0=np.cos(members), return_eigenvectors=False)[0]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from factorcorr.core.info import Info, RankChoice, Status
+from factorcorr.core.info import Concern, Finding, Info, RankChoice, Status
 from factorcorr.core.samples import Sample
 from factorcorr.core.types import FloatArray
 from factorcorr.decomposition.parts import Parts, Settings, is_semidefinite, sparse_part
@@ -18,6 +18,11 @@ _SEARCH = (1, 1.4, 0.7, 2, 0.5, 2.8, 0.35, 4)
 DENSE_SHARE = 0.45
 #: Up to this many cells, dense solves are cheap enough to search over.
 _SMALL = 40_000
+_NO_STRUCTURE = Finding(
+    Concern.MISFIT,
+    "The two parts take about as many numbers as were known, so they reveal no structure. The "
+    "data may be noisy (try exact=False), or have too many gaps or outliers for their rank.",
+)
 _REASON = "This rank, with the outliers, reproduces the known entries."
 
 
@@ -65,7 +70,8 @@ def recover(sample: Sample, settings: Settings) -> Parts:
     shape = sample.noisy.shape
     small = shape[0] * shape[1] <= _SMALL
     if small and settings.solver == "auto" and settings.rank is None:
-        settings = replace(settings, solver="admm")
+        # The ADMM's residuals understate its error about this much.
+        settings = replace(settings, solver="admm", tol=max(settings.tol / 30, 1e-13))
     known = Known(replace(sample, weights=np.ones(len(sample.noisy))), settings)
     pilot = known.pilot(outliers=known.fixed is not None and settings.sparse_penalty != math.inf)
     start = np.zeros((pilot.size, 0))
@@ -82,15 +88,15 @@ def recover(sample: Sample, settings: Settings) -> Parts:
         if loss.low is not None and loss.high is not None and known.fixed is not None:
             loss.low[~known.fixed], loss.high[~known.fixed] = -math.inf, math.inf
         parts = _described(known.solve(Penalties(weight, None, math.inf, loss), start, True), rho)
-        rank, outliers = len(parts.values), parts.sparse.nnz / (2 if settings.psd else 1)
+        outliers = parts.sparse.nnz / (2 if settings.psd else 1)
         # The numbers that describe the answer, as a share of those that were known.
-        length = 1 - (pilot.freedom(rank) - outliers) / pilot.known
-        if best is None or (parts.info.converged and length < best[0] - 0.02):
+        length = 1 - (pilot.freedom(len(parts.values)) - outliers) / pilot.known
+        if best is None or (parts.info.converged and length < min(best[0] - 0.02, 0.8)):
             best = length, parts
         if length < 0.5 or known.fixed is None or not parts.info.converged:
             break
     assert best is not None
-    return best[1]
+    return replace(best[1], findings=(_NO_STRUCTURE,) if best[0] > 0.9 else ())
 
 
 def _candidates(shape: tuple[int, ...], share: float, settings: Settings) -> list[float]:

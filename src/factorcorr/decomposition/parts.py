@@ -8,7 +8,7 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
-from factorcorr.core.info import Info
+from factorcorr.core.info import Finding, Info
 from factorcorr.core.progress import Monitor
 from factorcorr.core.threads import Mapper
 from factorcorr.core.types import FloatArray, IntArray
@@ -50,6 +50,7 @@ class Parts:
     right: FloatArray
     sparse: scipy.sparse.csr_array
     info: Info
+    findings: tuple[Finding, ...] = ()
 
     @classmethod
     def from_factors(

@@ -21,6 +21,7 @@ def build(
     findings: tuple[Finding, ...] = (),
 ) -> Decomposition:
     """Scale `parts` back by `unit`. `counts` are the known entries in each row and column."""
+    findings += parts.findings
     if settings.symmetric:
         parts = _symmetrised(parts)
     # The sign of each pair of vectors is free, so fix it.

@@ -143,7 +143,7 @@ class DenseCells(Cells):
         while top < (height or size):
             left = top if height is None else height
             width = size - left
-            deep = max(16, _TILE_CELLS // width) if height else 64
+            deep = max(4, _TILE_CELLS // width) if height else 64
             rows = slice(top, min(top + deep, height or size))
             stop = offset + (rows.stop - top) * width
             tiles.append(Tile(slice(offset, stop), rows, slice(left, size)))

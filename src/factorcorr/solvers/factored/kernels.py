@@ -165,3 +165,21 @@ def huber_loss(
         fitted[cell] = weight[cell] * error
         total += weight[cell] * (error * error / 2 + clipped * sparse)
     return total
+
+
+@kernel
+def sparse_or_curvature(
+    fitted: FloatArray,
+    target: FloatArray,
+    weight: FloatArray,
+    low: FloatArray,
+    high: FloatArray,
+    bound: float,
+    curvature: bool,
+) -> None:
+    """Overwrite `fitted` with the sparse part of `huber_loss`, or with its second derivative."""
+    for cell in range(len(fitted)):
+        residual = target[cell] - fitted[cell]
+        excess = residual - min(max(residual, low[cell]), high[cell]) if weight[cell] else 0.0
+        quadratic = (excess == 0) | (abs(excess) >= bound)
+        fitted[cell] = weight[cell] * quadratic if curvature else min(max(excess, -bound), bound)

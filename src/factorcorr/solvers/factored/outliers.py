@@ -7,7 +7,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from factorcorr.core.compiled import kernel
+from factorcorr.core.info import RankChoice
 from factorcorr.core.types import BoolArray, FloatArray, IntArray
+from factorcorr.solvers.factored.edge import Evidence
 from factorcorr.solvers.factored.pilot import Fit, Pilot
 from factorcorr.solvers.factored.problem import principal
 from factorcorr.solvers.factored.rescue import rescued
@@ -22,8 +24,12 @@ _FALSE_DISCOVERY_RATE = 0.02
 _MOST_PER_ROW = 0.4
 #: A residual of this many typical entries is an outlier in any row.
 _WILD = 100
-_SPIKY = 0.8
-_MOST_REPAIRS = 3
+#: At a new rank, only outliers of this many standard deviations stay written off.
+_FORGIVEN = 10.0
+_LOCAL = 0.1
+_PLENTIFUL = 0.02
+_CROWD = 6
+_MOST_RESCUES = 3
 _MOST_SUSPECTS = 500
 _SAMPLED_CELLS = 50_000
 
@@ -42,6 +48,7 @@ class OutlierPilot(Pilot):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.clustered = False
         known = np.flatnonzero(self.data.weight)
         spaced = np.linspace(0, len(known) - 1, min(len(known), _SAMPLED_CELLS)).astype(int)
         self._sampled = known[spaced]
@@ -50,9 +57,11 @@ class OutlierPilot(Pilot):
         """Return the noise that `factors` leave apart from outliers, and the loss that suits it."""
         residual = self.data.residual(factors)
         sizes = np.sort(np.abs(residual[self._sampled]) * np.sqrt(self.data.weight[self._sampled]))
-        spread = _robust_spread(sizes)
-        noise = max(spread * self.inflation(factors.shape[1]), self.floor)
-        threshold = max(noise * _cut(sizes, noise, self.known), 1000 * self.floor)
+        inflation = self.inflation(factors.shape[1])
+        spread = max(_robust_spread(sizes) * inflation, self.floor)
+        threshold = max(spread * _cut(sizes, spread, self.known), 1000 * self.floor)
+        inliers = sizes[sizes <= threshold]
+        noise = max(math.sqrt(inliers @ inliers / max(len(inliers), 1)) * inflation, self.floor)
 
         cells, weight = self.data.cells, self.data.weight
         low, high = np.empty_like(residual), np.empty_like(residual)
@@ -67,29 +76,74 @@ class OutlierPilot(Pilot):
             factors, replace(self.data, low=low, high=high), noise, threshold, flagged
         )
 
-    def refit(self, fit: Fit, *, accuracy: float = 1e-3, shrink: float = 1.0) -> Fit:
-        """Refit, and then again while rows can be rescued or columns are mere outliers."""
-        fit = super().refit(fit, accuracy=accuracy, shrink=shrink)
-        for _ in range(_MOST_REPAIRS):
+    def examine(self, fit: Fit) -> Evidence:
+        """Compare the residual's spectrum with the edge of the noise, or of clustered outliers.
+
+        Outliers such as people in a video leave many directions above the noise, each confined
+        to a small part of the matrix. Factors are spread out, so those directions are the edge.
+        """
+        found = super().examine(fit)
+        assert isinstance(fit, OutlierFit)
+        plentiful = fit.flagged.sum() > _PLENTIFUL * self.degrees.sum()
+        if fit.rank and plentiful and np.count_nonzero(found.ratios > 1.2) >= _CROWD:
+            directions = found.spectrum.vectors(_CROWD)
+            clustered = self._local(directions) & ~self._local(directions, rows=5)
+            if np.count_nonzero(clustered) >= 2:
+                self.clustered = True
+                return found._replace(
+                    ratios=found.ratios / (2.5 * found.ratios[clustered.argmax()])
+                )
+        return found
+
+    def explain(self, fit: Fit, left: FloatArray) -> RankChoice:
+        """Give the evidence for a fit's rank."""
+        choice = super().explain(fit, left)
+        reason = "Further factors would be no stronger than the patterns that the outliers form."
+        return replace(choice, reason=reason) if self.clustered else choice
+
+    def extend(self, fit: Fit, directions: FloatArray, **options: float) -> Fit:
+        """Add columns, and let the cells that the smaller fit had written off pull again."""
+        assert isinstance(fit, OutlierFit)
+        low, high = np.empty((2, self.data.cells.count))
+        residual = self.data.residual(fit.factors)
+        _thresholds(residual, self.data.weight, fit.threshold, _FORGIVEN * fit.noise, low, high)
+        loss = replace(self.data, low=low, high=high)
+        return super().extend(replace(fit, loss=loss), directions, **options)
+
+    def repaired(self, fit: Fit) -> Fit:
+        """Rescue misfitted rows, and try doing without the columns that a few rows make up."""
+        if not fit.rank or self.clustered:
+            return fit
+        fit = self._rescued(fit)
+        if (local := self._local(fit.factors)).any():
+            leaner = self._rescued(self.refit(self.assess(fit.factors[:, ~local])))
             assert isinstance(fit, OutlierFit)
-            factors = fit.factors[:, ~self._spiky(fit.factors)]
-            suspects = self._suspects(fit.flagged)
-            better = None
-            if factors.size and suspects.size:
-                better = rescued(self.data, factors, suspects, fit.threshold, self.rng)
-            if better is None and factors.shape == fit.factors.shape:
-                break
-            start = self.assess(principal(factors if better is None else better, self.height))
-            fit = super().refit(start, accuracy=accuracy, shrink=shrink)
+            before, after = (self._capped_loss(each, fit.threshold) for each in (fit, leaner))
+            # Noise alone would lend each column this much.
+            if after - before < np.count_nonzero(local) * (1.1 * fit.noise * self.width) ** 2:
+                return leaner
         return fit
 
-    def _spiky(self, factors: FloatArray) -> BoolArray:
-        """Mark the columns that live in a single row or column of the matrix."""
-        spiky = np.zeros(factors.shape[1], dtype=bool)
+    def _rescued(self, fit: Fit) -> Fit:
+        for _ in range(_MOST_RESCUES if fit.rank else 0):
+            assert isinstance(fit, OutlierFit)
+            suspects = self._suspects(fit.flagged)
+            better = rescued(self.data, fit.factors, suspects, fit.threshold, self.rng)
+            if better is None:
+                break
+            fit = self.refit(self.assess(principal(better, self.height)))
+        return fit
+
+    def _capped_loss(self, fit: Fit, threshold: float) -> float:
+        sizes = np.abs(self.data.residual(fit.factors)) * np.sqrt(self.data.weight)
+        return float(np.sum(np.minimum(sizes, threshold) ** 2))
+
+    def _local(self, factors: FloatArray, rows: float | None = None) -> BoolArray:
+        """Mark the columns whose weight lies in a small share, or a few `rows`, of either side."""
+        local = np.zeros(factors.shape[1], dtype=bool)
         for side in np.split(factors**2, [] if self.height is None else [self.height]):
-            if len(side) >= 15:
-                spiky |= side.max(axis=0) > _SPIKY * side.sum(axis=0)
-        return spiky
+            local |= side.sum(axis=0) ** 2 < (rows or _LOCAL * len(side)) * np.sum(side**2, axis=0)
+        return local
 
     def _suspects(self, flagged: FloatArray) -> IntArray:
         """Return the rows with more outliers than chance explains, worst first."""

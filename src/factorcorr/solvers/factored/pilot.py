@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from factorcorr.core.correction import phi
 from factorcorr.core.info import RankChoice
 from factorcorr.core.types import FloatArray
 from factorcorr.solvers.factored.cells import possible_cells
@@ -20,6 +19,7 @@ from factorcorr.solvers.lbfgs import descend
 
 #: Noise below this share of a typical entry counts as none.
 NOISELESS = 1e-9
+_MOST_REPAIRS = 2
 _MOST_ROUNDS = 40
 _ROUND_STEPS = 40
 
@@ -36,6 +36,9 @@ class Fit:
     def rank(self) -> int:
         """The number of columns."""
         return self.factors.shape[1]
+
+
+Allowance = Callable[[Fit, Evidence], float]
 
 
 @dataclass(eq=False)
@@ -62,6 +65,7 @@ class Pilot:
         self.largest_rank = min(sides)
         #: The spectral norm of unit noise in every cell.
         self.width = math.sqrt(sides[0]) + math.sqrt(sides[1])
+        self._spread = sum(sides)
 
     def freedom(self, rank: int) -> float:
         """Return the known cells that are left once `rank` factors have been fitted."""
@@ -86,10 +90,9 @@ class Pilot:
         """
         for _ in range(_MOST_ROUNDS):
             sizes = strengths(fit.factors, self.height)
-            edge = fit.noise * self.width / math.sqrt(self.share)
-            alive = sizes > 0.02 * shrink * edge + self.floor
+            alive = sizes > 0.05 * shrink * self._edge(fit) / self.share + self.floor
             factors, sizes = fit.factors[:, alive], sizes[alive]
-            ridge = shrink * (fit.noise * self.width) ** 2 / (4 * np.maximum(sizes, edge / 2))
+            ridge = shrink * self._shrinkage(sizes, self._edge(fit))
             terms = (fit.loss, self.limit) if self.limit else (fit.loss,)
             smooth = Smooth(Problem(self.size, self.height, terms), terms, ridge)
             factors, settled = self._descend(smooth, factors, accuracy * self.size * fit.noise**2)
@@ -116,14 +119,27 @@ class Pilot:
         return found._replace(ratios=found.ratios / math.sqrt(self.inflation(fit.rank)))
 
     def grow(
-        self, most: int | None = None, allowance: Callable[[Fit, Evidence], float] | None = None
+        self, most: int | None = None, allowance: Allowance | None = None
     ) -> tuple[Fit, RankChoice]:
         """Add factors until the residual is noise, or there are `most`.
 
         `allowance` gives a multiple of the edge that noise may reach, if it is not independent.
         """
         most = self.largest_rank if most is None else most
-        fit, left = self.assess(np.zeros((self.size, 0))), np.zeros(0)
+        fit = self.assess(np.zeros((self.size, 0)))
+        for _ in range(_MOST_REPAIRS):
+            grown, left = self._grown(fit, most, allowance)
+            # Rows that were misfitted can have hidden a factor.
+            if (fit := self.repaired(grown)) is grown or fit.rank < grown.rank:
+                break
+        return fit, self.explain(fit, left)
+
+    def repaired(self, fit: Fit) -> Fit:
+        """Return a better fit than descent could find, if the loss has local minima."""
+        return fit
+
+    def _grown(self, fit: Fit, most: int, allowance: Allowance | None) -> tuple[Fit, FloatArray]:
+        left = np.zeros(0)
         while fit.rank < most and fit.noise > self.floor and self.freedom(fit.rank) > 0:
             found = self.examine(fit)
             # The edge's own spread shrinks as size^(-2/3), by the Tracy-Widom law.
@@ -136,7 +152,7 @@ class Pilot:
             if larger.rank <= fit.rank:
                 break
             fit, left = larger, np.zeros(0)
-        return fit, self.explain(fit, left)
+        return fit, left
 
     def fill(self, fit: Fit, rank: int) -> Fit:
         """Add factors until there are `rank`, whether or not they stand out from the noise."""
@@ -151,10 +167,8 @@ class Pilot:
 
     def explain(self, fit: Fit, left: FloatArray) -> RankChoice:
         """Give the evidence for a fit's rank. `left` is the residual's spectrum over its edge."""
-        edge = fit.noise * self.width / math.sqrt(self.share)
-        # Shrinkage has taken edge² / (4 size) off each strength.
-        sizes = strengths(fit.factors, self.height)
-        seen = sizes + edge**2 / (4 * np.maximum(sizes, edge / 2))
+        sizes, edge = strengths(fit.factors, self.height), self._edge(fit) / self.share
+        seen = sizes + self._shrinkage(sizes, self._edge(fit)) / self.share
         spectrum = tuple(map(float, np.concatenate([seen, edge * left[left > 0][:3]])))
         if fit.noise <= self.floor:
             reason = "It fits the known entries exactly."
@@ -173,12 +187,23 @@ class Pilot:
         return 1.1 * max(top, 100 * self.floor * self.width * math.sqrt(self.share))
 
     def correction(self, factors: FloatArray, penalty: float) -> Correction | None:
-        """Return F, with φ's step low enough that a dominant factor does not mask the rest."""
-        sizes = strengths(factors, self.height)
-        if not sizes.size or not penalty:
+        """Return the F under which `penalty` shrinks each factor by the best amount."""
+        if not factors.size or not penalty:
             return None
-        epsilon = min(0.05, penalty / self.share / sizes[0])
-        return Correction.along(factors, phi(sizes / sizes[0], epsilon), self.height)
+        sizes = strengths(factors, self.height)
+        return Correction.along(factors, 1 - self._shrinkage(sizes, penalty) / penalty, self.height)
+
+    def _edge(self, fit: Fit) -> float:
+        return fit.noise * self.width * math.sqrt(self.share)
+
+    def _shrinkage(self, sizes: FloatArray, edge: float) -> FloatArray:
+        """Return the penalty on factors of these strengths, for noise of spectral norm `edge`.
+
+        It is φ with τ = 1, on the scale of the noise and not of the largest factor. It removes a
+        factor at the edge, and tends to the shrinkage of least squared error for strong ones.
+        """
+        halfway = edge / self.share * self._spread / self.width**2
+        return edge * halfway / (sizes + halfway)
 
     def _descend(self, smooth: Smooth, start: FloatArray, enough: float) -> tuple[FloatArray, bool]:
         """Descend until two steps running gain less than `enough`."""

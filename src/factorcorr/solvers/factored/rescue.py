@@ -17,6 +17,8 @@ def rescued(
     data: Term, factors: FloatArray, suspects: IntArray, threshold: float, rng: np.random.Generator
 ) -> FloatArray | None:
     """Return `factors` with better rows for `suspects`, or None if none was found."""
+    if not suspects.size:
+        return None
     marks = np.ones((len(factors), 1))
     marks[suspects] = 2
     touching = np.flatnonzero((data.cells.predict(marks) > 1) & (data.weight > 0))

@@ -45,25 +45,28 @@ class Term:
 
     def sparse(self, factors: FloatArray) -> FloatArray:
         """Return the sparse part."""
-        if self.low is None or self.high is None:
-            return np.zeros(self.cells.count)
-        values = self.residual(factors)
-        values -= np.clip(values, self.low, self.high)
-        values[self.weight == 0] = 0
-        return np.clip(values, -self.bound, self.bound, out=values)
+        return np.zeros(self.cells.count) if self.low is None else self._split(factors, False)
 
     def curvature(self, factors: FloatArray) -> FloatArray:
         """Return the loss's second derivative in each cell."""
-        if self.low is None:
-            return self.weight
-        size = np.abs(self.sparse(factors))
-        return np.multiply(self.weight, (size == 0) | (size == self.bound), out=size)
+        return self.weight if self.low is None else self._split(factors, True)
+
+    def _split(self, factors: FloatArray, curvature: bool) -> FloatArray:
+        assert self.low is not None and self.high is not None
+        values = self.cells.predict(factors)
+        kernels.sparse_or_curvature(
+            values, self.target, self.weight, self.low, self.high, self.bound, curvature
+        )
+        return values
 
     @cached_property
     def typical_size(self) -> float:
         """The median size of the nonzero targets, from a thinned sample."""
-        sizes = np.abs(self.target[(self.weight > 0) & (self.target != 0)])
-        return float(np.median(sizes[:: sizes.size // 4096 + 1])) if sizes.size else 0.0
+        for every in self.cells.count // 4001 + 1, 1:
+            target = self.target[::every]
+            if (sizes := np.abs(target[(self.weight[::every] > 0) & (target != 0)])).size:
+                return float(np.median(sizes))
+        return 0.0
 
     def loss(self, fitted: FloatArray, part: slice) -> float:
         """Return the loss of a stretch of cells, and turn their `fitted` values into forces."""
