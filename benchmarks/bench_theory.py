@@ -10,31 +10,31 @@ from factorcorr import theory
 
 
 def least_samples(rng, low_rank, sparse, promise):
-    """Take away draws, made with replacement as in the theorem, until (4.6) fails to recover."""
+    """Bisect for the fewest draws, made with replacement, from which (4.6) recovers the truth."""
     fixed, enough = sparse != 0, np.inf
     options = {"exact": True, "fixed": fixed, "sparse_penalty": promise.sparse_penalty[0]}
-    draws = rng.choice(np.flatnonzero(~fixed), 10 * promise.degrees_of_freedom)
-    while True:
-        known = fixed.copy()
-        known.flat[draws] = True
+    low, high = 2 * promise.degrees_of_freedom, 8 * promise.degrees_of_freedom
+    draws = rng.choice(np.flatnonzero(~fixed), high)
+    while high > 1.1 * low:
+        middle, known = round(np.sqrt(low * high)), fixed.copy()
+        known.flat[draws[:middle]] = True
         matrix = np.where(known, low_rank + sparse, np.nan)
-        with warnings.catch_warnings(action="ignore"):  # The run that fails rightly warns.
+        with warnings.catch_warnings(action="ignore"):  # Runs that fail rightly warn.
             result = fc.decompose(matrix, max_iter=500, **options)
-        if relative_error(result.low_rank(), low_rank) > 1e-3:
-            return enough
-        enough, draws = len(draws), draws[: int(0.88 * len(draws))]
+        if relative_error(result.low_rank(), low_rank) < 1e-3:
+            high = enough = middle
+        else:
+            low = middle
+    return enough
 
 
 def threshold(rng, data):
     for n, rank in (100, 2), (100, 5), (200, 2):
-        found = []
-        for _ in range(3):
-            # Signs keep the matrix about as incoherent as it can be: the theorem's best case.
-            left, right = rng.choice([-1.0, 1.0], (2, n, rank))
-            low_rank, sparse = left @ right.T, np.diag(rng.uniform(1, 5, n))
-            promise = theory.recoverability(low_rank, sparse)
-            found.append((least_samples(rng, low_rank, sparse, promise), promise.sample_size))
-        measured, asked = np.median(found, axis=0)
+        # Signs keep the matrix about as incoherent as it can be: the theorem's best case.
+        left, right = rng.choice([-1.0, 1.0], (2, n, rank))
+        low_rank, sparse = left @ right.T, np.diag(rng.uniform(1, 5, n))
+        promise = theory.recoverability(low_rank, sparse)
+        measured, asked = least_samples(rng, low_rank, sparse, promise), promise.sample_size
         figure = (
             f"{measured:,.0f} samples, {measured / promise.degrees_of_freedom:.1f} × the degrees "
             f"of freedom; Theorem 4.3 asks for {asked:.2g}, {asked / measured:,.0f} times as many"

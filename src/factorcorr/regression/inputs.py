@@ -55,7 +55,9 @@ def as_sample(
         X, labels = table.values, table.columns
     elif scipy.sparse.issparse(X):
         as_floats(np.empty(0, X.dtype), "X")
-    elif not (type(X) is np.ndarray and X.dtype == np.float64 and X.flags.forc):
+    elif type(X) is np.ndarray and X.dtype.kind in "fiub":
+        X = X.astype(np.float64, copy=not X.flags.forc)  # Either memory order will do.
+    else:
         X = as_floats(X, "X")
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"X must be a table with rows and columns, but has shape {X.shape}.")
