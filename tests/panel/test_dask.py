@@ -21,7 +21,9 @@ def _no_thread_pool():
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "threads_per_worker": 1}
+    # No dashboard; the scheduler's health page still needs a free port.
+    options |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with (
         LocalCluster(n_workers=2, silence_logs=50, **options) as cluster,
         Client(cluster, set_as_default=False) as client,

@@ -120,7 +120,7 @@ def test_the_likelihood_never_falls_under_plain_em(rng):
     data = example2(12, 2, n_rows=80, missing=0.4, random_state=rng).data
     with rows.open_rows(data, None) as raw:
         blocks = raw.map(standardise, plain_units(raw.total(Moments.of)))
-    problem = em.Problem(blocks, blocks.total(totals), None)
+    problem = em.Problem.of(blocks, blocks.total(totals), None, 3)
     fit, objectives = Fit.of(rng.normal(size=(12, 3)), np.zeros(12), np.ones(12)), []
     for _ in range(100):
         objective, fit = em.step(problem, fit)
@@ -151,6 +151,17 @@ def test_likelihood_agrees_with_a_direct_optimiser(rng, panel):
     assert_allclose(model.mean, best.x[:4], rtol=1e-4)
     assert model.log_likelihood(data).sum() == pytest.approx(-best.fun, abs=1e-6)
     assert model.info.objective * model.coverage.rows == pytest.approx(best.fun, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["robust", "likelihood"])
+def test_the_shortcuts_for_complete_tables_change_nothing(rng, method, monkeypatch):
+    data = example2(20, 2, n_rows=300, random_state=rng).data / rng.uniform(0.3, 1, (300, 1))
+    quick = fc.estimate(data, rank=2, method=method, half_life=100, tol=1e-9)
+    monkeypatch.setattr(em, "condensed", lambda rows, *_: rows)
+    monkeypatch.setattr(em, "_regress_alike", em._regress_each)
+    general = fc.estimate(data, rank=2, method=method, half_life=100, tol=1e-9)
+    assert_allclose(quick.covariance(), general.covariance(), atol=1e-7)
+    assert quick.info.objective == pytest.approx(general.info.objective)
 
 
 def test_a_heywood_case_is_named(rng):

@@ -12,6 +12,7 @@ from factorcorr.core import rotation
 from factorcorr.core.arguments import check_choice, check_integer, generator
 from factorcorr.core.conditional import Conditional, condition
 from factorcorr.core.coverage import Coverage
+from factorcorr.core.display import as_html
 from factorcorr.core.entries import Entries, as_floats
 from factorcorr.core.errors import InputError
 from factorcorr.core.factor_form import FactorForm, strips
@@ -57,6 +58,9 @@ class FactorModel:
     def __repr__(self) -> str:
         variables = counted(len(self.form), "variable")
         return f"<FactorModel: {variables}, rank {self.rank}, {self.info.status.value}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(self, "Loadings", np.asarray(self.loadings), self.labels, self._factor_names)
 
     @property
     def rank(self) -> int:

@@ -36,7 +36,7 @@ class Block:
 
     def by_pattern(self, amounts: FloatArray) -> FloatArray:
         """Add up an amount per row, for each pattern."""
-        return np.bincount(self.pattern_of, amounts, len(self.patterns))
+        return np.bincount(self.pattern_of, amounts, len(self.patterns)).astype(float)
 
 
 class Totals(NamedTuple):
@@ -52,12 +52,17 @@ class Totals(NamedTuple):
         """The share of the rows in which each variable is observed."""
         return self.counts / self.rows
 
+    @property
+    def complete(self) -> bool:
+        """Whether there are no gaps, beyond rows that are empty or weigh next to nothing."""
+        return bool(self.counts.min() >= (1 - 1e-12) * self.rows)
+
 
 def standardise(block: RawBlock, units: Units) -> Block:
     """Put one block in standard units."""
     patterns, pattern_of = distinct_rows(~np.isnan(block.values))
     values = standardised(block.values, units.centre, 1 / units.scale)
-    weight = block.weight * patterns.any(axis=1)[pattern_of]
+    weight = block.weight * (patterns.sum(axis=1) > 0)[pattern_of]
     return Block(values, patterns.astype(float), pattern_of, weight, np.ones(len(values)))
 
 

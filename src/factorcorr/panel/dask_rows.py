@@ -12,7 +12,7 @@ from factorcorr.core.errors import InputError
 from factorcorr.core.inputs import as_table, is_a
 from factorcorr.core.labels import check_unique
 from factorcorr.core.threads import blas_threads
-from factorcorr.core.types import Labels
+from factorcorr.core.types import FloatArray, Labels
 from factorcorr.panel.rows import Cutter, add
 
 _FAN_IN = 8
@@ -28,7 +28,7 @@ class _Job:
     steps: tuple[tuple[Callable[..., Any], tuple[Any, ...]], ...] = ()
 
     def __call__(self, partition: Any, first: int) -> Any:
-        values = np.empty((0, self.width))
+        values: FloatArray = np.empty((0, self.width))
         if len(partition):
             table = as_table(partition, "data", allow_infinite=True)
             if table.rows is None:

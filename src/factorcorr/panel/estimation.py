@@ -72,7 +72,8 @@ def estimate(
         An earlier model to start from. Its variables are matched by label, and may differ.
     tol : float, optional
         Stop when no loading or residual deviation, in standard units, would move by more than
-        this. The default is 1e-6; for "robust" it is 1e-3, or less in a very long table.
+        this. The default is 1e-3 for "robust" (less in a very long table), 1e-5 for "likelihood",
+        and that of `complete` for "pairwise".
     max_iter : int, optional
         The iteration limit once the rank is chosen. The default is 2000; "pairwise" takes that
         of `complete`.
@@ -141,7 +142,7 @@ def estimate(
             if start is not None:
                 positions = warm_start.positions_in(start, labels, kept, width)
                 first = warm_start.starting_fit(start, positions, units)
-            stopping = {"tol": 1e-3 if robust else 1e-6, "max_iter": 2000, **stopping}
+            stopping = {"tol": 1e-3 if robust else 1e-5, "max_iter": 2000, **stopping}
             settings = Settings(robust, factors, residual, **stopping)
             with Monitor("estimate", progress) as monitor:
                 model, discounted = fit_likelihood(rows, units, settings, first, rng, monitor)

@@ -1,6 +1,6 @@
 """The two methods that work on the likelihood of the observed cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
@@ -15,8 +15,9 @@ from factorcorr.core.types import FloatArray, IntArray
 from factorcorr.panel import links
 from factorcorr.panel.blocks import Block, squares, standardise
 from factorcorr.panel.columns import Units
-from factorcorr.panel.em import Problem, maximise
+from factorcorr.panel.em import Problem
 from factorcorr.panel.fit import Fit
+from factorcorr.panel.iteration import maximise
 from factorcorr.panel.residuals import Residuals
 from factorcorr.panel.rows import Rows
 from factorcorr.panel.search import Search
@@ -45,17 +46,19 @@ def fit_likelihood(
     monitor: Monitor,
 ) -> tuple[FactorModel, IntArray]:
     """Return a model with no labels or findings yet, and the cells discounted in each column."""
-    robust, may_link = settings.robust, settings.residual != "diagonal"
+    robust, tol, may_link = settings.robust, settings.tol, settings.residual != "diagonal"
     blocks = rows.map(standardise, units)
     search = Search(blocks, units.leeway if robust else None, may_link, rng, monitor)
     if settings.rank is None:
         stage, residuals, choice = search.best_rank(start)
     else:
         stage, choice = search.at_rank(settings.rank, start, with_prior=robust), None
-    problem, fit = stage.problem, stage.fit
-    if not robust:
-        problem, fit = Problem(blocks, search.totals, None), Fit(fit.coefficients, fit.noise)
-    fit, objective, optimality = maximise(problem, fit, settings.tol, settings.max_iter, monitor)
+    problem, (fit, objective, optimality) = stage.problem, stage.outcome
+    if not robust and problem.prior is not None:  # The priors served only to choose the rank.
+        problem, fit = replace(problem, prior=None), Fit(fit.coefficients, fit.noise)
+        optimality = np.inf
+    if optimality > tol:
+        fit, objective, optimality = maximise(problem, fit, tol, settings.max_iter, monitor)
 
     size = len(fit.noise)
     between = scipy.sparse.csr_array((size, size))
@@ -76,7 +79,7 @@ def fit_likelihood(
 
     totals = problem.totals
     info = Info(
-        Status.CONVERGED if optimality <= settings.tol else Status.ITERATION_LIMIT,
+        Status.CONVERGED if optimality <= tol else Status.ITERATION_LIMIT,
         len(monitor.history),
         optimality,
         float((objective + totals.counts @ np.log(units.scale)) / totals.rows),

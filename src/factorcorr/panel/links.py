@@ -52,17 +52,20 @@ def linked(pairs: Pairs, size: int) -> Any:
     count = passing[-1] + 1 if passing.size else 0
     threshold = pairs.scores[count] if count < len(chance) else pairs.least
     kept, group_of = _join(pairs.rows[:count], pairs.cols[:count], size)
-    rows, cols, correlations, scores = (field[:count][kept] for field in pairs[:4])
+    at = np.flatnonzero(kept)
+    rows, cols = pairs.rows[at], pairs.cols[at]
+    correlations, scores = pairs.correlations[at], pairs.scores[at]
     shrinkage = threshold / scores
     values = correlations * (1 - shrinkage * np.minimum(_SURE * shrinkage, 1.0))
 
-    scale, place = np.ones(size), np.zeros(size, int)
+    scale: FloatArray = np.ones(size)
+    place = np.zeros(size, int)
     for group in np.unique(group_of[rows]):
         members, inside = np.flatnonzero(group_of == group), group_of[rows] == group
         place[members] = np.arange(len(members))
         matrix = np.eye(len(members))
-        at = place[rows[inside]], place[cols[inside]]
-        matrix[at] = matrix[at[::-1]] = values[inside]
+        cells = place[rows[inside]], place[cols[inside]]
+        matrix[cells] = matrix[cells[::-1]] = values[inside]
         # An eigenvalue below the standard error of a link would be an artefact.
         floor = min(_LEAST_EIGENVALUE, np.abs(correlations / scores)[inside].mean())
         scale[members] = _damping(matrix, floor)

@@ -11,7 +11,7 @@ import numpy as np
 
 from factorcorr.core.inputs import as_table, is_a
 from factorcorr.core.threads import Mapper, blas_threads, serial_map, thread_count, worker_pool
-from factorcorr.core.types import FloatArray, Labels, MatrixLike
+from factorcorr.core.types import FloatArray, IntArray, Labels, MatrixLike
 
 _BLOCK_CELLS = 2**19
 #: Fewer rows than this would make a block's sums cost more than its products.
@@ -106,7 +106,7 @@ class Cutter:
         """Cut up some rows that start at row `first` of a table of `count` rows."""
         most = max(self.least_rows, _BLOCK_CELLS // values.shape[1])
         for part in np.array_split(values, max(1, math.ceil(len(values) / most))):
-            weight = np.ones(len(part))
+            weight: FloatArray = np.ones(len(part))
             if self.half_life is not None:
                 weight = _recency(count - 1 - first - np.arange(len(part)), count, self.half_life)
             yield RawBlock(part, weight)
@@ -121,7 +121,7 @@ def add(left: Any, right: Any) -> Any:
     return left._make(fields) if hasattr(left, "_make") else tuple(fields)
 
 
-def _recency(age: FloatArray, count: int, half_life: float) -> FloatArray:
+def _recency(age: IntArray, count: int, half_life: float) -> FloatArray:
     """Return exponential weights that add up to the effective number of rows, (Σw)² / Σw²."""
     rate = math.log(2) / half_life
     newest = (1 + math.exp(-rate)) / (1 + math.exp(-rate * count))

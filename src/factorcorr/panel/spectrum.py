@@ -22,7 +22,7 @@ def leading(
         values, vectors = np.linalg.eigh(operator(np.eye(size)))
         return values[::-1][:count], vectors[:, ::-1][:, :count]
     basis, images = np.empty((2, count * depth, size))
-    block = rng.standard_normal((size, count))
+    block: FloatArray = rng.standard_normal((size, count))
     for done in range(0, count * depth, count):
         for _ in range(2):  # Twice, so that a block that rounding dominates stays orthogonal.
             block = np.linalg.qr(block - basis[:done].T @ (basis[:done] @ block))[0]

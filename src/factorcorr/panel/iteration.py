@@ -1,0 +1,83 @@
+"""Running EM to convergence, with acceleration."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from factorcorr.core.types import Callback, FloatArray
+from factorcorr.panel.blocks import Totals
+from factorcorr.panel.em import Problem, step
+from factorcorr.panel.fit import LEAST_NOISE, Fit
+
+#: Momentum only hinders while each step is a smaller share than this of the one before.
+_BRISK = 0.4
+#: One step may cut a residual variance to no less than this share of its EM update.
+_BOLDEST_CUT = 0.1
+
+
+class Outcome(NamedTuple):
+    """A fit, its objective, and how far the next step would move a loading or residual scale."""
+
+    fit: Fit
+    objective: float
+    optimality: float
+
+
+def maximise(problem: Problem, fit: Fit, tol: float, max_iter: int, callback: Callback) -> Outcome:
+    """Iterate from `fit` with Nesterov's momentum. A leap that does harm is taken back.
+
+    Anderson mixing is no faster here, because it is drawn to the saddles among weak factors.
+    """
+    if problem.prior is not None and fit.doubt is None:
+        fit = step(problem, fit)[1]
+    best, retreat, slack = Outcome(fit, np.inf, np.inf), fit, 0.0
+    previous, run = fit, 0
+    for _ in range(max_iter):
+        objective, plain = step(problem, fit)
+        rise = objective - best.objective
+        if fit is retreat:
+            # Priors that follow the fit can make even a plain step raise the objective a little.
+            slack = 10 * max(rise, 0.0)
+        elif not rise <= slack + 1e-14 * np.sum(problem.totals.squares / fit.noise):
+            fit, run = retreat, 0
+            callback(best.optimality)
+            continue
+        bold = _hastened(fit, plain, problem.totals)
+        optimality = distance(fit, bold)
+        brisk = optimality < _BRISK * best.optimality
+        best, retreat = Outcome(fit, objective, optimality), plain
+        callback(best.optimality)
+        if best.optimality <= tol:
+            break
+        overshot = (_flat(bold) - _flat(fit)) @ (_flat(bold) - _flat(previous)) < 0
+        run = 0 if overshot or brisk else run
+        fit, previous, run = _carried_on(previous, bold, run / (run + 3)), bold, run + 1
+    return best
+
+
+def distance(one: Fit, other: Fit) -> float:
+    """Return the largest difference in a loading, a mean or a residual standard deviation."""
+    in_noise = np.abs(np.sqrt(one.noise) - np.sqrt(other.noise)).max()
+    return float(max(np.abs(one.coefficients - other.coefficients).max(), in_noise))
+
+
+def _hastened(fit: Fit, plain: Fit, totals: Totals) -> Fit:
+    """Lengthen the step of residual variances, which EM slows to a crawl as they near zero."""
+    noise = fit.noise + (plain.noise - fit.noise) * (1 + fit.sharpness(totals))
+    return _with_noise(plain, noise)
+
+
+def _carried_on(previous: Fit, latest: Fit, momentum: float) -> Fit:
+    coefficients = latest.coefficients + momentum * (latest.coefficients - previous.coefficients)
+    noise = latest.noise + momentum * (latest.noise - previous.noise)
+    return _with_noise(replace(latest, coefficients=coefficients), noise)
+
+
+def _with_noise(fit: Fit, noise: FloatArray) -> Fit:
+    least = np.maximum(_BOLDEST_CUT * fit.noise, LEAST_NOISE)
+    return replace(fit, noise=np.clip(noise, least, fit.noise / _BOLDEST_CUT))
+
+
+def _flat(fit: Fit) -> FloatArray:
+    return np.concatenate([fit.coefficients.ravel(), fit.noise])
