@@ -1,10 +1,12 @@
 """The result of ``nearest``."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
 
 from factorcorr.core.arguments import check_integer
+from factorcorr.core.display import as_html
 from factorcorr.core.entries import Entries
 from factorcorr.core.info import Finding, Info
 from factorcorr.core.labels import cell, counted, labelled
@@ -125,6 +127,15 @@ class Repair:
             lines.append("No known entry was changed.")
         lines.append(self.info.describe())
         return "\n".join(lines + [finding.message for finding in self.findings])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the repair to a file that `factorcorr.load` reads back."""
+        from factorcorr.core.storage import save
+
+        save(self, path)
+
+    def _repr_html_(self) -> str:
+        return as_html(self, "Repaired correlations", self.after, self.labels, self.labels)
 
     def __repr__(self) -> str:
         return (

@@ -64,7 +64,7 @@ def nearest(
     tol : float, default 1e-7
         The optimality error at which to stop, in units of a correlation.
     max_iter : int, default 500
-        The most Newton steps to take.
+        The most steps to take. Each costs about one eigendecomposition, or a few.
     random_state : int, Generator or None, default 0
         Accepted as by the other verbs. The method draws no random numbers.
     n_jobs : int, optional
@@ -102,9 +102,8 @@ def nearest(
     constraints = Constraints.read(given, fixed, lower, upper)
     before = given.correlations(given.values)
     target = np.where(np.isnan(before), 0.0, before)
-    problem = Problem(
-        target, cell_weights, constraints.lower, constraints.upper, floor, floor_yields
-    )
+    relative = cell_weights / (cell_weights.max() or 1.0)
+    problem = Problem(target, relative, constraints.lower, constraints.upper, floor, floor_yields)
     with blas_threads(n_jobs), Monitor("nearest", progress) as monitor:
         if np.array_equal(problem.clip(before), before) and is_valid(before, floor):
             outcome = Outcome(before)
@@ -113,7 +112,7 @@ def nearest(
         if outcome.status is Status.INFEASIBLE:
             raise infeasibility(given, problem, outcome, "constraints")
         after = outcome.matrix
-        findings = tuple(_findings(given, problem, before, after))
+        findings = tuple(_findings(given, problem, before, outcome))
 
     squares = np.square(after - target)
     objective = float(np.vdot(cell_weights, squares))
@@ -135,7 +134,7 @@ def _rescaled(after: FloatArray, given: Given, constraints: Constraints) -> Floa
 
 
 def _findings(
-    given: Given, problem: Problem, before: FloatArray, after: FloatArray
+    given: Given, problem: Problem, before: FloatArray, outcome: Outcome
 ) -> Iterator[Finding]:
     def on_cells(concern: Concern, cells: BoolArray, noun: str, text: str) -> Iterator[Finding]:
         if cells.any():
@@ -144,9 +143,11 @@ def _findings(
             message = text.format(count=count, first=first)
             yield Finding(concern, message, tuple(np.flatnonzero(cells.any(axis=0)).tolist()))
 
+    after = outcome.matrix
+    aim = "by" if outcome.status is Status.CONVERGED else "on the way to"
     yield from on_cells(
         Concern.MISFIT,
-        np.abs(before) > 1,
+        np.abs(before) > 1 + 1e-6,
         "correlation",
         "The input has {count} outside [-1, 1], the first at {first}: check its units.",
     )
@@ -154,11 +155,10 @@ def _findings(
         Concern.IMPLIED,
         np.isnan(before) & problem.free,
         "blank",
-        "Filled {count}, the first at {first}, by the largest determinant. Such a value is an "
-        "assumption: feasible_range gives the others that the known entries allow.",
+        f"Filled {{count}}, the first at {{first}}, {aim} the largest determinant. Such a value is "
+        "an assumption: feasible_range gives the others that the known entries allow.",
     )
-    constrained = ((problem.lower > -1) | (problem.upper < 1)).sum(axis=0) > 1
-    if constrained.any() and not clears(after, 2 * SLACK):
+    if problem.limited.any() and not clears(after, 2 * SLACK):
         yield from _singularity(given, problem, after)
 
 
@@ -169,9 +169,10 @@ def _singularity(given: Given, problem: Problem, after: FloatArray) -> Iterator[
         row, col = np.argwhere(pegs)[0]
         reason = f"{given.cell(row, col)} is fixed at {after[row, col]:g}"
     elif problem.floor_yields:
-        values, vectors = np.linalg.eigh(after)
+        limited = np.flatnonzero(problem.limited.any(axis=0))
+        values, vectors = np.linalg.eigh(after[np.ix_(limited, limited)])
         shares = np.square(vectors[:, values <= max(2 * SLACK, values[0])]).sum(axis=1)
-        variables = np.flatnonzero(shares > 1e-6)
+        variables = limited[shares > 1e-6]
         reason = f"the constraints make {names(given.labels, variables)} linearly dependent"
     else:
         return

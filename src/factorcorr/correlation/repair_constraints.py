@@ -7,10 +7,10 @@ import numpy as np
 
 from factorcorr.core.errors import InfeasibleError
 from factorcorr.core.labels import names
-from factorcorr.core.types import BoolArray, FloatArray
+from factorcorr.core.types import FloatArray
 from factorcorr.correlation.repair_inputs import Given, read_bound, read_fixed
 from factorcorr.solvers.nearest.conflict import conflicting_variables
-from factorcorr.solvers.nearest.problem import Outcome, Problem
+from factorcorr.solvers.nearest.problem import Outcome, Problem, pairs_of
 
 _MOST_QUOTED = 6
 
@@ -48,7 +48,7 @@ class Constraints:
                 tighter(side, cells, out=side)
         np.fill_diagonal(low, 1.0)
         np.fill_diagonal(high, 1.0)
-        _refuse_crossed(given, low, high, low > high)
+        _refuse_crossed(given, low, high)
         return cls(low, high, tuple(tables))
 
 
@@ -57,13 +57,11 @@ def infeasibility(
 ) -> InfeasibleError:
     """Return the error that names a few variables on which the `subject` cannot all hold."""
     variables = conflicting_variables(problem, outcome.blame)
-    part = problem.constraints_on(variables)
-    rows, cols = np.nonzero(np.triu((part.lower > -1) | (part.upper < 1), 1))
+    rows, cols = pairs_of(problem.constraints_on(variables).limited)
     floor = f" with eigenvalues of at least {problem.floor:g}" if problem.hard_floor > 0 else ""
-    verdict = "No correlation matrix{} meets the {} among the variables {}"
-    if outcome.ceiling >= problem.hard_floor:
-        verdict = "No correlation matrix{} could be found that meets the {} among the variables {}"
-    message = verdict.format(floor, subject, names(given.labels, variables))
+    meets = "meets" if outcome.ceiling < problem.hard_floor else "was found that meets"
+    among = names(given.labels, variables)
+    message = f"No correlation matrix{floor} {meets} the {subject} among the variables {among}"
     if 0 < len(rows) <= _MOST_QUOTED:
         message += ": " + ", ".join(
             f"{given.cell(row, col)} {_interval(problem.lower[row, col], problem.upper[row, col])}"
@@ -80,8 +78,8 @@ def _interval(low: float, high: float) -> str:
     return f"from {low:g} to {high:g}"
 
 
-def _refuse_crossed(given: Given, low: FloatArray, high: FloatArray, crossed: BoolArray) -> None:
-    if crossed.any():
+def _refuse_crossed(given: Given, low: FloatArray, high: FloatArray) -> None:
+    if (crossed := low > high).any():
         row, col = np.argwhere(crossed)[0]
         raise InfeasibleError(
             f"The correlation at {given.cell(row, col)} would have to be at least "

@@ -115,11 +115,15 @@ def read_bound(bound: Any, what: str, given: Given) -> float | FloatArray:
     vacuous = square.values == (-np.inf if what == "lower" else np.inf)
     cells = labelled(np.where(vacuous, np.nan, square.values), square.rows, square.columns)
     values = given.line_up(as_symmetric(cells, what), what).values
-    if given.scale is not None and (np.abs(values.diagonal()) == 1).all():
-        raise InputError(
-            f"{what} has the diagonal of a correlation matrix, but matrix holds covariances. "
-            "Give a table of bounds in the units of the matrix."
-        )
+    if given.scale is not None:
+        # The diagonal is never used as a bound, but it shows the units that were meant.
+        ratios = values.diagonal() / given.values.diagonal()
+        excludes = (ratios > 1 + _UNIT) if what == "lower" else (ratios > 0) & (ratios < 1 - _UNIT)
+        if excludes.any() or (np.abs(values.diagonal()) == 1).all():
+            raise InputError(
+                f"The diagonal of {what} does not suit the variances in matrix. Give a table of "
+                "bounds in the units of the matrix, with NaN on its diagonal if in doubt."
+            )
     return values
 
 
@@ -142,10 +146,11 @@ def _per_variable(weights: Any, given: Given) -> FloatArray:
     importance = as_floats(weights, "weights")
     if len(importance) != size:
         raise InputError(f"weights has {len(importance)} values, but there are {size} variables.")
-    if (wrong := np.flatnonzero(~((importance >= 0) & (importance < np.inf)))).size:
+    usable = (importance == 0) | ((importance > 1e-150) & (importance < 1e150))
+    if (wrong := np.flatnonzero(~usable)).size:
         raise InputError(
             f"weights has {importance[wrong[0]]:g} for variable {name(given.labels, wrong[0])}: "
-            "a weight must be finite, and zero or more."
+            "it must be zero, or lie between 1e-150 and 1e150."
         )
     return importance
 

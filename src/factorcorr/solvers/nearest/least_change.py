@@ -10,7 +10,7 @@ from factorcorr.solvers.nearest.blanks import fill_blanks
 from factorcorr.solvers.nearest.cone import Face
 from factorcorr.solvers.nearest.degeneracy import Pegs, face_of, tight_blocks
 from factorcorr.solvers.nearest.dual_newton import dual_newton
-from factorcorr.solvers.nearest.multipliers import method_of_multipliers
+from factorcorr.solvers.nearest.multipliers import Goal, method_of_multipliers
 from factorcorr.solvers.nearest.problem import (
     SLACK,
     Outcome,
@@ -72,7 +72,7 @@ def _with_pegs(problem: Problem, pegs: Pegs, stopping: Stopping, fill: bool) -> 
 def _importance(problem: Problem) -> FloatArray | None:
     """Return w, if the weights are wᵢ·wⱼ and no entry off the diagonal is constrained."""
     size, weights = len(problem.target), problem.weights
-    if np.count_nonzero((problem.lower > -1) | (problem.upper < 1)) > size:
+    if problem.limited.any():
         return None
     diagonal = np.eye(size, dtype=bool)
     least = weights.min(where=~diagonal, initial=np.inf)
@@ -115,7 +115,9 @@ def _attempt(problem: Problem, attempt: _Attempt, stopping: Stopping, fill: bool
     if fill:
         outcome = fill_blanks(problem, stopping, accept, face)
     else:
-        outcome = method_of_multipliers(problem, stopping, accept, face=face)
+        mixed = problem.blank.any() and problem.weights[problem.free].any()
+        goal = Goal.CENTRED_DISTANCE if mixed else Goal.DISTANCE
+        outcome = method_of_multipliers(problem, stopping, accept, face=face, goal=goal)
     if outcome.status in (Status.CONVERGED, Status.INFEASIBLE):
         return outcome
     matrix = outcome.matrix

@@ -132,7 +132,9 @@ def _alternate(
         errors.append(function.size((move / cone.outer).ravel()))
         stopping.callback(errors[-1])
         done = errors[-1] <= stopping.tol / 3 and clears(matrix, accept)
-        crawling = len(errors) > _STEPS_PER_DIGIT and 10 * errors[-1] > errors[-1 - _STEPS_PER_DIGIT]
+        crawling = (
+            len(errors) > _STEPS_PER_DIGIT and 10 * errors[-1] > errors[-1 - _STEPS_PER_DIGIT]
+        )
         if done or crawling or errors[-1] <= rounding(len(matrix)):
             break
         state = accelerated(state, _RELAXATION * move)

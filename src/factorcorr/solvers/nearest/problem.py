@@ -40,6 +40,13 @@ class Problem:
         return self.lower < self.upper
 
     @property
+    def limited(self) -> BoolArray:
+        """The entries off the diagonal that are fixed or bounded."""
+        limited = (self.lower > -1) | (self.upper < 1)
+        np.fill_diagonal(limited, False)
+        return limited
+
+    @property
     def blank(self) -> BoolArray:
         """The entries that may move at no cost."""
         return self.free & (self.weights == 0)
