@@ -13,12 +13,10 @@ from factorcorr.core.errors import InfeasibleError, InputError
 UNSOLVED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
-class Failure(click.ClickException):
-    """An error that the user can act on."""
+class BadInput(click.ClickException):
+    """An error in what the user gave, or in where the results should go."""
 
-    def __init__(self, message: str, exit_code: int = BAD_INPUT) -> None:
-        super().__init__(message)
-        self.exit_code = exit_code
+    exit_code = BAD_INPUT
 
 
 class PlainErrors(click.Group):
@@ -33,16 +31,16 @@ class PlainErrors(click.Group):
         try:
             return super().invoke(ctx)
         except InfeasibleError as error:
-            raise Failure(self._in_options(ctx, error), UNSOLVED) from None
+            raise click.ClickException(self._in_options(ctx, error)) from None
         except (InputError, ImportError) as error:
-            raise Failure(self._in_options(ctx, error)) from None
+            raise BadInput(self._in_options(ctx, error)) from None
         except MemoryError as error:
-            raise Failure(f"There is not enough memory. {error}".strip()) from None
+            raise BadInput(f"There is not enough memory. {error}".strip()) from None
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise
             named = f"{error.filename}: " if error.filename else ""
-            raise Failure(f"{named}{str(error.strerror or error).rstrip('.')}.") from None
+            raise BadInput(f"{named}{str(error.strerror or error).rstrip('.')}.") from None
         except (KeyboardInterrupt, SystemError) as error:
             # An interrupt inside a compiled loop surfaces as the cause of a SystemError.
             if not _was_interrupt(error):

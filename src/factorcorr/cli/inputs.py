@@ -70,7 +70,9 @@ def read_problem(verb: str, settings: dict[str, Any], stack: ExitStack) -> Probl
             name, found, verb, settings.pop("fixed_as", None) if name == "fixed" else None
         )
         problem.arguments[name] = argument
-        problem.account.append(" ".join([f"Read {title} from {text}.", *found.notes]))
+        problem.account.append(
+            " ".join([f"Read {title} from {os.path.basename(text)}.", *found.notes])
+        )
     return problem
 
 

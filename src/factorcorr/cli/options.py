@@ -73,7 +73,7 @@ def _line_numbers(ctx: click.Context, param: click.Parameter, given: tuple[str, 
     lines: list[int] = []
     for part in ",".join(given).split(",") if given else ():
         first, _, last = part.partition("-")
-        within = click.IntRange(1, 10**9)
+        within: click.ParamType = click.IntRange(1, 10**9)
         start, stop = (within.convert(end, param, ctx) for end in (first, last or first))
         if not 0 <= stop - start < 10**6:
             raise click.BadParameter(f"{part} must run upward, over at most a million lines.")

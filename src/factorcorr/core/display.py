@@ -12,11 +12,11 @@ _MOST_SHOWN = 12
 
 def as_html(result: Any, title: str, values: FloatArray, rows: Labels, columns: Labels) -> str:
     """Return a result's summary above the first rows and columns of `values`."""
-    text = (
-        f"<b>{escape(type(result).__name__)}</b>"
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><b>{type(result).__name__}</b>'
         f'<pre style="white-space:pre-wrap">{escape(result.summary())}</pre>'
+        f"{_table(title, values, rows, columns)}</div>"
     )
-    return f'<div class="tex2jax_ignore mathjax_ignore">{text}{_table(title, values, rows, columns)}</div>'
 
 
 def _table(title: str, values: FloatArray, rows: Labels, columns: Labels) -> str:

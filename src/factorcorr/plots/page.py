@@ -53,13 +53,15 @@ def report(
     if not result.info.converged:
         concerns.insert(0, f"{result.info.describe()} The result is valid, but not optimal.")
     title, figures = _headline(result)
+    shown = panels(result, given)
+    wide = shown[-1] if len(shown) % 2 else None
     return template.render(
         title=title,
         figures=[*figures, ("Solver", "converged" if result.info.converged else "stopped early")],
         preface=preface.splitlines(),
         lines=lines,
         concerns=concerns,
-        panels=[(panel, _picture(panel)) for panel in panels(result, given)],
+        panels=[(panel, _picture(panel, panel is wide)) for panel in shown],
         version=metadata.version("factorcorr"),
     )
 
@@ -103,12 +105,12 @@ def _headline(result: FactorModel | Repair | Decomposition) -> tuple[str, list[t
     ]
 
 
-def _picture(panel: Panel) -> str:
+def _picture(panel: Panel, is_wide: bool) -> str:
     """Return a chart as base64 SVG. In an ``img`` element, SVG can run and fetch nothing."""
     drawn = io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure = Figure(figsize=(5.8, 4.6), layout="constrained")
+        figure = Figure(figsize=(12.1, 2.8) if is_wide else (5.8, 4.6), layout="constrained")
         panel.draw(ax=figure.subplots())
         figure.savefig(drawn, format="svg", metadata={"Date": None})
     return base64.b64encode(drawn.getvalue()).decode()

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
 
 from factorcorr.core.errors import InputError
 from factorcorr.core.files import read_npy
@@ -32,7 +31,9 @@ def read_parquet(data: bytes, options: Options) -> tuple[list[str], Grid]:
         values[:, at], kinds[:, at] = _parsed(column, table.field(at).name, options.decimal)
 
     def spell(rows: IntArray, columns: IntArray) -> Any:
-        parts = [_as_text(table[at].take(rows[columns == at])) for at in np.unique(columns)]
+        parts = [
+            _as_text(table[at].take(rows[columns == at])) for at in np.unique(columns).tolist()
+        ]
         return pa.concat_arrays(parts) if parts else pa.array([], pa.string())
 
     header = ["" if name.startswith("__index_level_") else name for name in table.column_names]
@@ -53,6 +54,7 @@ def read_array(data: bytes) -> Grid:
 def read_matrix_market(data: bytes) -> Any:
     """Return a grid for the array format, and a SciPy COO array for the coordinate format."""
     import scipy.io
+    import scipy.sparse
 
     if b"\x00" in data:
         raise InputError("The Matrix Market file is damaged: it holds a null character.")
@@ -62,7 +64,7 @@ def read_matrix_market(data: bytes) -> Any:
         raise InputError("The matrix is complex, and must be real.")
     if not 0 < min(height, width) <= max(height, width) <= MOST_VARIABLES:
         raise InputError(
-            f"The matrix is {height:,} × {width:,}, and the limit is 1 to {MOST_VARIABLES:,} a side."
+            f"The matrix is {height:,} × {width:,}, and a side must be 1 to {MOST_VARIABLES:,}."
         )
     if symmetry != "general" and height != width:
         raise InputError(f"The matrix is declared {symmetry}, but is {height:,} × {width:,}.")

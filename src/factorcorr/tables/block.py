@@ -89,6 +89,11 @@ class Block:
                 return self.without_columns(0)
         return self
 
+    def without_comments(self, comments: list[int]) -> "Block":
+        """Return all but these columns of text, and say that they were left out."""
+        self.notes.extend(f"Left out the text in column {self.handle(at)}." for at in comments)
+        return self.without_columns(*comments)
+
     def bare_rows(self, *labels: int) -> BoolArray:
         """Tell which rows hold nothing outside these columns."""
         filled = self.body.kinds != EMPTY
@@ -96,7 +101,7 @@ class Block:
         return ~filled.any(axis=1)
 
     def check_lengths(self, short: BoolArray | None = None) -> None:
-        """Refuse rows with too few cells: they are cut off, or nobody knows which cell is lacking."""
+        """Refuse rows with too few cells: they are cut off, or one of their cells is lost."""
         body = self.body
         if short is None:
             short = body.lengths <= body.columns[-1]
@@ -152,8 +157,11 @@ class Block:
         return self.body.text(column=column)
 
     def check_labelled(self, column: int) -> None:
-        """Refuse a row whose label is empty."""
-        if (empty := self.body.kinds[:, column] == EMPTY).any():
+        """Refuse a row whose label is lacking."""
+        kinds = self.body.kinds[:, column]
+        # Among words, NA may be North America. Among numbers it is a gap.
+        empty = (kinds == EMPTY) | ((kinds == MISSING) & ~(kinds == WORD).any())
+        if empty.any():
             row = int(empty.argmax())
             raise InputError(
                 f"There is no label in {self.place(row, column)}. Add one, or leave the "
@@ -168,8 +176,8 @@ def as_labels(texts: list[str], name: str | None = None) -> Labels:
 
 
 def key(label: Any) -> str:
-    """Return what is left of a label when case, spaces and punctuation are ignored."""
-    return re.sub(r"[\W_]+", "", str(label)).casefold()
+    """Return what is left of a label when case and punctuation are ignored. A+ is not A-."""
+    return re.sub(r"_|[^\w+-]|-(?=\w)", "", str(label)).casefold()
 
 
 def with_missing(grid: Grid, options: Options) -> Grid:

@@ -39,8 +39,9 @@ def read_beside(
         The fields of `Options`.
     """
     size = matrix.data.shape[0]
+    options.setdefault("as_is", not symmetric)
     content = partial(_symmetric_content, size=size) if symmetric else table_content
-    found = read(source, Options(**{"as_is": not symmetric} | options), content)
+    found = read(source, Options(**options), content)
     data, axes = found.data, matrix.axes
     if symmetric and data.shape[1] == 1 < size:
         values = np.full(size, np.nan)

@@ -13,6 +13,8 @@ from factorcorr.core.repair import Repair
 from factorcorr.core.samples import as_entries, is_listed, take
 from factorcorr.core.types import FloatArray, IntArray
 
+#: A smaller move is within the solvers' tolerance.
+UNCHANGED = 1e-6
 _CELLS_AT_ONCE = 65_536
 
 
@@ -64,7 +66,6 @@ def changes_table(result: FactorModel | Repair, given: Any, count: int) -> Any:
             np.argpartition(-sizes, count)[:count] if count < sizes.size else np.arange(sizes.size)
         )
         top = top[np.argsort(-sizes[top], kind="stable")]
-        top = top[sizes[top] > 1e-9]
         rows, cols, before, after = (
             each[top] for each in (entries.rows, entries.cols, entries.values, fitted)
         )
@@ -72,9 +73,10 @@ def changes_table(result: FactorModel | Repair, given: Any, count: int) -> Any:
         at.astype(int) if result.labels is None else result.labels[at.astype(int)].to_flat_index()
         for at in (rows, cols)
     )
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {"row": row, "column": column, "given": before, "result": after, "change": after - before}
     )
+    return table[abs(after - before) > UNCHANGED]
 
 
 def _renumbered(chosen: IntArray | None, positions: IntArray, size: int) -> tuple[int, IntArray]:

@@ -1,5 +1,6 @@
 """CSV, TSV and whitespace-separated text as a grid."""
 
+import math
 import re
 from typing import Any
 
@@ -20,6 +21,7 @@ from factorcorr.tables.options import Options
 _END = "\x00"
 _NUMBER = re.compile(rb'\s*"?[-+(]?\d*(?:[.,]\d{3})*[.,]?\d+(?:[eE][-+]?\d+)?[%)*]*"?\s*')
 _SAMPLE_BYTES = 6000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_text(data: bytes, options: Options) -> Grid:
@@ -33,12 +35,14 @@ def read_text(data: bytes, options: Options) -> Grid:
     ends = np.flatnonzero(np.concatenate(is_end))
     starts = np.r_[0, ends + 1][:-1]
     lengths = ends - starts
-    lines = _line_numbers(chunks, ends, has_quotes=b'"' in data)
+    lines = _line_numbers(chunks, ends, has_quotes := b'"' in data)
+    if has_quotes:
+        chunks = [numbers.translated(chunk, b"\n", delimiter.encode()) for chunk in chunks]
     height, width = len(ends), int(lengths.max()) + 1
     check_cells(height, width - 1)
 
     decimal = options.decimal or numbers.decimal_mark(
-        chunks if delimiter != "," or b'"' in data else [],
+        chunks if delimiter != "," or has_quotes else [],
         points_group=delimiter == ";",
         place=lambda cell: f"line {lines[np.searchsorted(ends, cell)]}",
     )
@@ -68,9 +72,11 @@ def read_text(data: bytes, options: Options) -> Grid:
 
 def _as_utf8(data: bytes) -> bytes:
     """Return the text in UTF-8, with plain line ends and one after the last line."""
-    match = charset_normalizer.from_bytes(
-        data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    ).best()
+    matches = charset_normalizer.from_bytes(
+        data, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    # Numbers give its language statistics nothing to go on, so take the first that decodes.
+    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if match is not None and (match.encoding != "utf_8" or match.bom):
         data = str(match).encode()
     if match is None or _END.encode() in data:
@@ -94,6 +100,7 @@ def _delimiter(data: bytes) -> str:
     sample = data[:_SAMPLE_BYTES]
     if middle > _SAMPLE_BYTES:
         sample += b"\n" + data[middle : middle + _SAMPLE_BYTES]
+    sample = sample.replace("\xa0".encode(), b" ")
     sample = re.sub(rb'"[^"\n]*"', lambda cell: re.sub(rb"[,;|\t ]", b".", cell[0]), sample)
 
     def digits(delimiter: str) -> int:
@@ -160,9 +167,10 @@ def _line_numbers(chunks: list[Any], ends: IntArray, has_quotes: bool) -> IntArr
 
 
 def _restored(text: Any, delimiter: str) -> Any:
-    """Undo, inside quoted cells, what `_cells` did; and the guard on labels like formulas."""
-    text = pc.replace_substring(text, f"\n{_END}\n", " ")
-    text = pc.replace_substring(pc.replace_substring(text, "\n", delimiter), _END, "")
+    """Mend line breaks inside quoted cells, and lift the guard on labels like formulas."""
+    text = pc.replace_substring(
+        pc.replace_substring(text, delimiter + _END + delimiter, " "), _END, ""
+    )
     return pc.replace_substring_regex(text, r"^'('*[-=+@])", r"\1")
 
 

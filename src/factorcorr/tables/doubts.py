@@ -1,11 +1,12 @@
 """Rows, columns and values that look like data but often are not. ``--as-is`` accepts them."""
 
 import re
+import unicodedata
 
 import numpy as np
 
 from factorcorr.core.errors import InputError
-from factorcorr.core.types import FloatArray
+from factorcorr.core.types import FloatArray, IntArray
 from factorcorr.tables.block import Block
 from factorcorr.tables.grid import quoted
 
@@ -18,6 +19,8 @@ _STATISTIC = re.compile(
 )
 #: Rows of statistics stand this close to the top or the bottom.
 _EDGE = 6
+#: More labels than this were made by a machine, in whose ids case matters.
+_MOST_TYPED = 20_000
 
 
 def check_codes(block: Block) -> None:
@@ -27,7 +30,7 @@ def check_codes(block: Block) -> None:
         return
     for sign, extreme, codes in (-1, np.fmin, _CODES), (1, np.fmax, _CODES_ABOVE):
         ends = extreme.reduce(values, axis=0)
-        for column in np.flatnonzero(np.isin(ends, codes)):
+        for column in np.flatnonzero(np.isin(ends, codes)).tolist():
             code, cells = ends[column], values[:, column]
             rest = sign * cells[np.isfinite(cells) & ~np.isin(cells, codes)]
             found = np.flatnonzero(cells == code)
@@ -73,10 +76,26 @@ def check_statistics(block: Block, labels: list[str] | None) -> None:
         )
 
 
+def check_spellings(block: Block, labels: list[str], codes: list[IntArray]) -> None:
+    """Refuse two labels of a list that differ only in case or spacing, as a slip makes them."""
+    if block.options.as_is or len(labels) > _MOST_TYPED:
+        return
+    seen: dict[str, int] = {}
+    for code, label in enumerate(labels):
+        plain = "".join(unicodedata.normalize("NFKC", label).casefold().split()).strip(".*")
+        if (first := seen.setdefault(plain, code)) != code:
+            rows = (int((np.array(codes) == at).any(axis=0).argmax()) for at in (first, code))
+            one, other = map(block.body.place, rows)
+            raise InputError(
+                f"{quoted(labels[first])} in {one} and {quoted(label)} in {other} look like one "
+                "label. Spell them alike, or pass --as-is if they differ."
+            )
+
+
 def _is_alone(values: FloatArray, code: float) -> bool:
     """Tell whether other columns lack values near a code, which would make it an ordinary one."""
     near = np.count_nonzero((abs(values - code) <= 0.05 * abs(code)) & (values != code))
-    return abs(code) > 99 or near < np.count_nonzero(values == code)
+    return bool(abs(code) > 99 or near < np.count_nonzero(values == code))
 
 
 def _sums_up(values: FloatArray) -> bool:

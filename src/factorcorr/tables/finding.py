@@ -1,5 +1,6 @@
 """Finding the table in a grid, among titles, notes, footers and other tables."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ from factorcorr.tables.grid import (
 from factorcorr.tables.options import Options
 
 _MOST_LISTED = 10
+_NEARLY_NUMBER = re.compile(r"\d[.,]\d|^\W*\d+\W*$|(about|ca\.?|approx\.?) \d")
 #: A note such as "Exported by, Risk" has at most this many cells.
 _NOTE_CELLS = 2
 
@@ -30,6 +32,7 @@ class _Rows:
     """What each row looks like, going by the columns that hold values."""
 
     cells: IntArray
+    values: IntArray
     data: BoolArray
     heading: BoolArray
     #: A single word where a value belongs, as in a title above a table without row labels.
@@ -73,7 +76,12 @@ def _classify(grid: Grid, is_text: BoolArray) -> _Rows:
     data = ~wordy & (numbers > 0)
     undecided = ~wordy & ~data
     data[undecided] = (kinds[undecided] == MISSING).any(axis=1)
-    return _Rows(cells, data, heading=wordy & (cells > 1), stray=wordy & (cells == 1))
+    heading = wordy & (cells > 1)
+    # A lone value such as "about 0.5" under the header is a faulty row, not a second header.
+    for row in np.flatnonzero(heading[:-1] & heading[1:] & (words[1:] == 1))[:_MOST_LISTED] + 1:
+        if any(map(_NEARLY_NUMBER.search, grid.text(row, ~is_text))):
+            heading[row], data[row] = False, True
+    return _Rows(cells, words + numbers, data, heading, stray=wordy & (cells == 1))
 
 
 def _row_of_line(grid: Grid, line: int) -> int:
@@ -148,7 +156,7 @@ def _worded_header(grid: Grid, rows: _Rows, first: int) -> int | None:
         return None
     while top > after_data and rows.heading[top - 1]:
         top -= 1
-    rivals = [row for row in range(top, last) if rows.cells[row] >= rows.cells[last]]
+    rivals = [row for row in range(top, last) if rows.values[row] >= rows.values[last]]
     if rivals:
         shown = "; ".join(
             f"{grid.place(row)} ({quoted(', '.join(filter(None, grid.text(row))))})"
@@ -176,14 +184,20 @@ def _is_numeric_header(grid: Grid, is_text: BoolArray, rows: _Rows, first: int, 
         return False
     below = first + 1 + np.flatnonzero(rows.cells[first + 1 : last + 1])
     corner, side = kinds[0, left], grid.numbers[below, left]
-    if below.size == named.size and {*map(key, names)} == {*map(key, grid.text(below, left))}:
-        return below.size > 2 or corner != NUMBER
     if corner == NUMBER:
         fractional = not are_integers(np.nan_to_num(grid.numbers[below[:20]]))
         counts = are_counted(grid.numbers[first, filled])
         return counts and (below.size == filled.size or filled.size > (2 if fractional else 7))
     if not is_text[left]:
-        return corner == WORD or (corner == EMPTY and are_distinct_integers(side))
+        # A matrix without labels may lack its diagonal, and then its first row is its first column.
+        has_diagonal = below.size > 0 and kinds[below[0] - first, named[0]] == NUMBER
+        are_mirrored = has_diagonal and np.array_equal(np.sort(top), np.sort(side))
+        tenors = top.max() > 1.5 and ((np.diff(top) > 0).all() or are_mirrored)
+        whole = are_integers(top) and (has_diagonal or corner == WORD or are_counted(top))
+        labels = tenors or whole or (kinds[0, named] == WORD).any()
+        return bool(labels and (corner == WORD or len(np.unique(side)) == len(side)))
+    if below.size == named.size and {*map(key, names)} == {*map(key, grid.text(below, left))}:
+        return True
     if corner == EMPTY or (kinds[0, named] == WORD).any():
         return corner == EMPTY or not _resembles(grid, first, below[0], left)
     if _is_dated(grid, below[0], left):

@@ -1,5 +1,6 @@
 """A file as a rectangle of cells, before anything is known of its layout."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -87,7 +88,7 @@ class Grid:
 
     def text(self, row: Any = slice(None), column: Any = slice(None)) -> list[str]:
         """Return the trimmed text of a row, a column or some of their cells."""
-        return self.spell(row, column).to_pylist()
+        return composed(self.spell(row, column))
 
     def place(self, row: int) -> str:
         """Name a row as the user would."""
@@ -98,6 +99,11 @@ class Grid:
         numeric = self.kinds == NUMBER
         words = (self.kinds == WORD)[_selector(numeric.any(axis=1))]
         return words.sum(axis=0, dtype=np.int32) > numeric.sum(axis=0, dtype=np.int32)
+
+
+def composed(cells: Any) -> list[str]:
+    """Return Arrow text as strings, with accents joined to their letters, as macOS does not."""
+    return [unicodedata.normalize("NFC", text) for text in cells.to_pylist()]
 
 
 def are_integers(numbers: FloatArray) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from factorcorr.core.entries import Entries
 from factorcorr.core.errors import InputError
@@ -13,12 +12,14 @@ from factorcorr.core.inputs import Table
 from factorcorr.core.types import FloatArray, IntArray, Labels
 from factorcorr.tables import dates, doubts
 from factorcorr.tables.block import Block, as_labels
-from factorcorr.tables.grid import NUMBER, are_integers, quoted
+from factorcorr.tables.grid import NUMBER, are_integers, composed, quoted
 from factorcorr.tables.limits import check_cells
 from factorcorr.tables.wide import by_time, is_time_name
 
 _WEIGHT = re.compile(r"w|wt|weights?|n|n[ _]?obs|count|overlap|sample[ _]?size", re.IGNORECASE)
 _KEY = re.compile(r"[ij]|rows?|col(umn)?s?|user|item|movie|from|to|date|permno|.*id", re.IGNORECASE)
+_COLUMN_KEY = re.compile(r"j|col(umn)?s?|(item|movie)_?(id)?|to", re.IGNORECASE)
+_WIDEST = 6
 
 
 @dataclass(frozen=True)
@@ -33,35 +34,59 @@ class _List:
     weights: FloatArray | None
 
 
-def key_columns(block: Block, *, square: bool) -> tuple[int, int] | None:
-    """Return the two columns of keys if the table is a long list."""
-    body, layout = block.body, block.options.layout
-    if layout == "long" and body.width not in (3, 4):
-        raise InputError(
-            f"A long list has two keys, a value and perhaps a weight, but the table has "
-            f"{body.width} columns. Leave the others out with --drop."
-        )
-    if layout == "wide" or body.width not in (3, 4):
+def as_list(block: Block, *, square: bool) -> tuple[Block, tuple[int, int]] | None:
+    """Return the columns of a long list and which two are its keys, or None for a table."""
+    layout = block.options.layout
+    if layout == "wide" or (block.body.width > _WIDEST and layout is None):
         return None
-    text = np.flatnonzero(body.text_columns()).tolist()
-    if len(text) == 2 and (layout == "long" or square or _is_crossed(block, *text, strictly=False)):
-        return text[0], text[1]
-    if layout == "long":
-        return 0, 1
-    if not all(at in text or are_integers(body.numbers[:, at]) for at in (0, 1)):
-        return None
-    if all(_KEY.fullmatch(block.name(at)) for at in (0, 1)):
-        return 0, 1
-    if square and body.height not in (body.width - 1, body.width):
-        return 0, 1
-    if not square and _is_crossed(block, 0, 1, strictly=True):
-        if text:
-            return 0, 1
+    block = block.without_counter()
+    text = np.flatnonzero(block.body.text_columns()).tolist()
+    keys = _key_columns(block, text, square)
+    comments = [at for at in text if keys and at not in keys]
+    width = block.body.width - len(comments)
+    if keys and width in (3, 4) and all(at > max(keys) for at in comments):
+        return block.without_comments(comments), keys
+    if layout == "long" or (keys and square and len(text) > 1 and width != block.body.height + 2):
         raise InputError(
-            "The first two columns could be data, or the row and column of each entry. "
-            "Pass --layout wide or --layout long."
+            "A long list has two keys, a value and perhaps a weight, but the table has "
+            f"{block.body.width} columns. Leave the others out with --drop."
         )
     return None
+
+
+def _key_columns(block: Block, text: list[int], square: bool) -> tuple[int, int] | None:
+    body, is_long = block.body, block.options.layout == "long"
+    if body.width < 3:
+        return None
+    named = [at for at in range(body.width) if _KEY.fullmatch(block.name(at))]
+    is_key = [at in text or _are_codes(body.numbers[:, at]) for at in range(body.width)]
+    are_named = len(named) == 2 and all(is_key[at] for at in named)
+    if are_named and (square or _is_crossed(block, *named, strictly=False)):
+        is_reversed = _COLUMN_KEY.fullmatch(block.name(named[0]))
+        return (named[1], named[0]) if is_reversed else (named[0], named[1])
+    if len(text) > 1:
+        is_pair = (
+            text[1] == text[0] + 1 if square else _is_crossed(block, *text[:2], strictly=False)
+        )
+        return (text[0], text[1]) if is_pair or is_long else None
+    if is_long:
+        return 0, 1
+    if body.width > 4 or not all(is_key[:2]) or (block.header and not block.name(0)):
+        return None
+    if square:
+        return None if body.height in (body.width - 1, body.width) else (0, 1)
+    if not _is_crossed(block, 0, 1, strictly=True):
+        return None
+    if text:
+        return 0, 1
+    raise InputError(
+        "The first two columns could be data, or the row and column of each entry. "
+        "Pass --layout wide or --layout long."
+    )
+
+
+def _are_codes(numbers: FloatArray) -> bool:
+    return are_integers(numbers[~np.isnan(numbers)])
 
 
 def read_entries(
@@ -72,8 +97,11 @@ def read_entries(
     codes, texts = found.codes, found.texts
     if square:
         merged, shared = pd.factorize(np.array(texts[0] + texts[1], object))
-        codes = [merged[codes[0]], merged[len(texts[0]) + codes[1]]]
-        texts = [shared.tolist()] * 2
+        pairs = np.column_stack([merged[codes[0]], merged[len(texts[0]) + codes[1]]])
+        as_met, order = pd.factorize(pairs.ravel())
+        codes, texts = [as_met[::2], as_met[1::2]], [shared[order].tolist()] * 2
+    for side in 0, 1:
+        doubts.check_spellings(found.block, texts[side], codes if square else [codes[side]])
     (rows, row_labels), (cols, col_labels) = map(_sorted_if_integers, codes, texts)
     shape = len(row_labels), len(col_labels)
     entries = Entries(rows, cols, found.values, shape, row_labels=row_labels, col_labels=col_labels)
@@ -95,6 +123,7 @@ def read_long_panel(block: Block, keys: tuple[int, int]) -> Table:
         side = int(not times[0] and bool(times[1] or is_time_name(found.names[1])))
     side ^= block.options.transpose
     rows, cols, texts = found.codes[side], found.codes[1 - side], found.texts[side]
+    doubts.check_spellings(found.block, found.texts[1 - side], [cols])
     check_cells(len(texts), width := len(found.texts[1 - side]))
     cells = pd.Index(rows.astype(np.int64) * width + cols)
     if not cells.is_unique:
@@ -171,8 +200,9 @@ def _encoded(block: Block, column: int) -> tuple[IntArray, list[str]]:
         codes = pd.factorize(numbers)[0]
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
         return codes, block.body.text(firsts, column)
-    encoded: pa.DictionaryArray = block.body.spell(slice(None), column).dictionary_encode()
-    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+    encoded = block.body.spell(slice(None), column).dictionary_encode()
+    merged, texts = pd.factorize(np.array(composed(encoded.dictionary), object))
+    return merged[encoded.indices.to_numpy()], texts.tolist()
 
 
 def _is_crossed(block: Block, one: int, other: int, *, strictly: bool) -> bool:

@@ -30,7 +30,6 @@ _RESPELLINGS = (
     (r"^true$", "1"),
     (r"^false$", "0"),
 )
-_SWAP_MARKS = bytes.maketrans(b".,", b",.")
 _SAMPLE = 2000
 
 
@@ -42,7 +41,7 @@ def parse(
     `apart` marks cells that are likely to be words, so that the rest can take the quick way.
     """
     if decimal == ",":
-        cells = _rebuilt(cells, data=_bytes(cells).translate(_SWAP_MARKS))
+        cells = translated(cells, b".,", b",.")
     if apart is None:
         return _parse(cells)
     numbers, kinds = _parse(_without(cells, apart))
@@ -93,6 +92,11 @@ def take(chunks: list[Any], positions: IntArray) -> Any:
         if part.size
     ]
     return pa.concat_arrays(taken) if taken else pa.array([], pa.string())
+
+
+def translated(cells: Any, old: bytes, new: bytes) -> Any:
+    """Replace each of the ASCII characters `old` by the one at its place in `new`."""
+    return _rebuilt(cells, data=_bytes(cells).translate(bytes.maketrans(old, new)))
 
 
 def _parse(cells: Any) -> tuple[FloatArray, np.ndarray]:

@@ -13,10 +13,11 @@ from factorcorr.core.entries import Entries
 from factorcorr.core.errors import InputError
 from factorcorr.core.inputs import Table
 from factorcorr.core.labels import check_unique, counted
+from factorcorr.core.samples import take
 from factorcorr.core.types import FloatArray, Labels
 from factorcorr.tables.block import Block
 from factorcorr.tables.limits import check_cells
-from factorcorr.tables.long import key_columns, read_entries, read_long_panel
+from factorcorr.tables.long import as_list, read_entries, read_long_panel
 from factorcorr.tables.options import Options
 from factorcorr.tables.sources import Source, open_table
 from factorcorr.tables.square import read_square
@@ -61,9 +62,9 @@ class Reading:
         if isinstance(self.data, Entries):
             content = f"{counted(len(self.data), 'entry', 'entries')} of a {size} matrix"
         else:
-            blank = np.count_nonzero(np.isnan(self.data.to_numpy()))
+            blank = int(np.count_nonzero(np.isnan(self.data.to_numpy())))
             content = f"a {size} table with {counted(blank, 'blank') if blank else 'no blanks'}"
-        return " ".join([f"Read {content} from {self.name}.", *self.notes])
+        return " ".join([f"Read {content} from {os.path.basename(self.name)}.", *self.notes])
 
     def with_values(self, values: FloatArray) -> "Reading":
         """Return the same list of entries with other values, such as their weights."""
@@ -80,7 +81,12 @@ class Reading:
         if symmetric:
             values[cols, rows] = data.values[known]
         values[rows, cols] = data.values[known]
-        if (clash := known[values[rows, cols] != data.values[known]]).size:
+        mirrors = values[cols, rows] if symmetric else values[rows, cols]
+        if (
+            clash := known[
+                (values[rows, cols] != data.values[known]) | (mirrors != values[rows, cols])
+            ]
+        ).size:
             raise InputError(f"{self.name}: {data.cell(clash[0])} has two different values.")
         return pd.DataFrame(values, *self.axes, copy=False)
 
@@ -155,8 +161,8 @@ def matrix_content(found: Any, beside: int | None = None) -> _Content:
         if found.shape[0] != found.shape[1]:
             raise InputError("The matrix must be square, but is {:,} × {:,}.".format(*found.shape))
         return _once_each(_sparse_entries(found), None)
-    if keys := key_columns(listed := found.without_counter(), square=True):
-        return _once_each(*read_entries(listed, keys, square=True, is_main=beside is None))
+    if listed := as_list(found, square=True):
+        return _once_each(*read_entries(*listed, square=True, is_main=beside is None))
     return read_square(found, beside), None
 
 
@@ -164,9 +170,11 @@ def table_content(found: Any) -> _Content:
     """Take a rectangular matrix."""
     if not isinstance(found, Block):
         return _sparse_entries(found), None
-    if keys := key_columns(listed := found.without_counter(), square=False):
-        keys = (keys[1], keys[0]) if found.options.transpose else keys
-        return read_entries(listed, keys, square=False)
+    if listed := as_list(found, square=False):
+        block, (one, other) = listed
+        return read_entries(
+            block, (other, one) if block.options.transpose else (one, other), square=False
+        )
     return read_wide(found, in_time=False), None
 
 
@@ -174,8 +182,8 @@ def _panel_content(found: Any) -> _Content:
     if not isinstance(found, Block):
         entries = Reading(_sparse_entries(found), None, "The matrix", (), (True, True))
         return Table(entries.frame().to_numpy()), None
-    if keys := key_columns(listed := found.without_counter(), square=False):
-        return read_long_panel(listed, keys), None
+    if listed := as_list(found, square=False):
+        return read_long_panel(*listed), None
     return read_wide(found, in_time=True), None
 
 
@@ -196,15 +204,9 @@ def _once_each(entries: Entries, weights: FloatArray | None) -> _Content:
         (lower, entries.rows, entries.cols),
         (upper, entries.cols, entries.rows),
     ):
-        fields = [entries.values[side], cols[side], rows[side]]
+        fields = [entries.values[side].round(12), cols[side], rows[side]]
         fields = fields if weights is None else [weights[side], *fields]
         sides.append(np.array(fields)[:, np.lexsort(fields)])
-    if not np.allclose(*sides, rtol=1e-12, atol=0, equal_nan=True):  # type: ignore[call-arg]
+    if not np.array_equal(sides[0], sides[1], equal_nan=True):
         return entries, weights
-    kept = Entries(
-        *(field[~upper] for field in (entries.rows, entries.cols, entries.values)),
-        entries.shape,
-        row_labels=entries.row_labels,
-        col_labels=entries.col_labels,
-    )
-    return kept, None if weights is None else weights[~upper]
+    return take(entries, ~upper), None if weights is None else weights[~upper]

@@ -4,8 +4,8 @@ import datetime
 import io
 import math
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Real
 from typing import IO, Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from factorcorr.core.decomposition import Decomposition
 from factorcorr.core.errors import InputError
 from factorcorr.core.factor_model import FactorModel
 from factorcorr.core.repair import Repair
-from factorcorr.tables.comparison import changes_table, given_cells
+from factorcorr.tables.comparison import UNCHANGED, changes_table, given_cells
 from factorcorr.tables.limits import MOST_SHEET_CELLS
 from factorcorr.tables.progress import writing
 from factorcorr.tables.workbook import MATRIX_SHEET, SUMMARY_SHEET
@@ -24,8 +24,6 @@ _FILLED, _CHANGED = 1, 2
 _COLOURS = {_FILLED: "#CFE5F7", _CHANGED: "#FDE3C0"}
 _MOST_ROWS, _MOST_COLUMNS = 2**20 - 1, 2**14 - 1
 _MOST_LISTED = 10_000
-#: A smaller move is within the solver's tolerance.
-_UNCHANGED = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +103,16 @@ def write_sheets(sheets: list[Sheet], file: IO[bytes], progress: bool) -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
         book = xlsxwriter.Workbook(packed, options)
-        for sheet in sheets:
-            _write_sheet(book, sheet, progress)
         try:
+            for sheet in sheets:
+                _write_sheet(book, sheet, progress)
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
+        finally:
+            for page in book.worksheets():
+                with suppress(OSError):
+                    page.row_data_fh.close()
     file.write(packed.getbuffer())
 
 
@@ -126,7 +128,7 @@ def _marks(result: Any, given: Any) -> tuple[np.ndarray | None, dict[int, str]]:
     if isinstance(result, Decomposition):
         moved, changed = result.sparse.toarray() != 0, "Orange cells held an outlier."
     else:
-        moved = abs(np.asarray(result.correlation()) - before) > _UNCHANGED
+        moved = abs(np.asarray(result.correlation()) - before) > UNCHANGED
     marks = np.where(np.isnan(before), np.uint8(_FILLED), np.uint8(_CHANGED) * moved)
     return marks, {_FILLED: filled, _CHANGED: changed}
 
@@ -162,7 +164,11 @@ def _write_sheet(book: Any, sheet: Sheet, progress: bool) -> None:
 def _write_cell(page: Any, row: int, column: int, cell: Any, style: Any) -> None:
     if isinstance(cell, float) and math.isnan(cell):
         return
-    if isinstance(cell, Real) and not isinstance(cell, bool) and abs(cell) < 1e15:
+    if (
+        isinstance(cell, int | float | np.number)
+        and not isinstance(cell, bool)
+        and abs(cell) < 1e15
+    ):
         page.write_number(row, column, _Exact(cell), style)
         return
     text = str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime.date) else str(cell)

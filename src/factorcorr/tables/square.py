@@ -27,6 +27,7 @@ def read_square(block: Block, beside: int | None = None) -> Table:
         block, spare = _without_remarks(block, column, named)
         rows = block.row_texts(column)
         block = block.without_columns(column)
+        block = block.without_comments(_comments(block, rows))
     if block.body.numbers.size == 0:
         raise InputError("The table has labels, but no values.")
     values, filled = block.values(), block.body.kinds != EMPTY
@@ -39,10 +40,9 @@ def read_square(block: Block, beside: int | None = None) -> Table:
     else:
         _check_lengths(block, filled)
 
-    if named and block.header is not None and rows is not None:
-        if not _are_row_numbers(rows, block.header):
-            values, labels = _by_label(block, values, rows, partial=beside is not None)
-            return Table(values, labels := as_labels(labels), labels)
+    if named and rows is not None and not _are_row_numbers(rows, block.header or []):
+        values, rows = _by_label(block, values, rows, partial=beside is not None)
+        return Table(values, labels := as_labels(rows), labels)
     size = len(block.header or ()) if named else beside
     values, added = _by_position(block, values, filled, size)
     if named:
@@ -65,18 +65,27 @@ def _label_column(block: Block) -> int | None:
     if wanted is not None:
         return None if str(wanted).lower() == "none" else block.find_column(wanted, "--index")
     worded = (body.kinds == WORD).any(axis=0) & ~(body.kinds == NUMBER).any(axis=0)
-    if (is_text := body.text_columns() | worded).any():
-        return int(is_text.argmax())
+    if text := np.flatnonzero(body.text_columns() | worded).tolist():
+        header = set(block.header or ())
+        return max(text, key=lambda at: len(header.intersection(body.text(slice(50), at))))
     for column in 0, body.width - 1:
         labels = body.numbers[:, column]
         if block.header is None:
             if body.width == body.height + 1 > 2 and are_counted(labels):
                 return column
-        elif not block.name(column) or (body.width > body.height and are_distinct_integers(labels)):
-            return column
-        elif body.width > body.height > 1 and set(body.text(column=column)) <= set(block.header):
+        elif not block.name(column) or (
+            body.width > body.height
+            and (are_distinct_integers(labels) or {*body.text(column=column)} <= {*block.header})
+        ):
             return column
     return None
+
+
+def _comments(block: Block, rows: list[str]) -> list[int]:
+    """Return the columns that hold only text and are no variable's."""
+    kinds, variables = block.body.kinds, set(map(key, rows))
+    worded = np.flatnonzero((kinds == WORD).any(axis=0) & ~(kinds == NUMBER).any(axis=0)).tolist()
+    return [at for at in worded if block.header and key(block.name(at)) not in variables]
 
 
 def _is_numbered(block: Block, column: int | None) -> bool:

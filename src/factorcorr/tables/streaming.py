@@ -87,7 +87,7 @@ def stream_panel(
     else:
         frame = frame.map_partitions(prepare, time=None, meta=meta, enforce_metadata=False)
     size = f"{height:,} × {len(columns):,}"
-    return frame, " ".join([f"Streamed a {size} table from {name}.", *notes])
+    return frame, " ".join([f"Streamed a {size} table from {Path(location).name}.", *notes])
 
 
 def _survey(name: str, options: dict[str, Any]) -> tuple[list[str], str | None, int, list[str]]:

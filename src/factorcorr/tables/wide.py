@@ -65,12 +65,12 @@ def read_wide(block: Block, *, in_time: bool) -> Table:
     if in_time and texts is not None:
         _check_dated(block, texts, found)
         table = by_time(table, texts, found, block.notes)
-    if in_time and not found and dates.readings(block.header or [], None):
-        if not block.options.as_is:
-            raise InputError(
-                "The column names are dates, but each row must be one observation. Pass "
-                "--transpose to swap rows and columns, or --as-is if the columns are the variables."
-            )
+    is_undated = in_time and not found and not block.options.as_is
+    if is_undated and dates.readings(block.header or [], None):
+        raise InputError(
+            "The column names are dates, but each row must be one observation. Pass "
+            "--transpose to swap rows and columns, or --as-is if the columns are the variables."
+        )
     return table
 
 

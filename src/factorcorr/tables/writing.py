@@ -184,4 +184,7 @@ def _write_parquet(frame: Any, file: IO[bytes], index: bool) -> None:
 def _write_npy(frame: Any, file: IO[bytes]) -> None:
     if any(dtype.kind not in "fiub" for dtype in frame.dtypes):
         raise InputError("An npy file cannot hold this table's labels. Use csv, xlsx or parquet.")
-    np.save(file, frame.to_numpy(), allow_pickle=False)
+    # numpy.save bypasses the file object, and then hides the reason for a failed write.
+    array, npy = np.ascontiguousarray(frame), np.lib.format
+    npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
+    file.write(array.data)
