@@ -34,7 +34,7 @@ from factorcorr.correlation.sparse_residual import with_sparse_residual
 #: Noise can carry a correlation past ±1, but not this far.
 _LARGEST = 1.4
 #: Residuals above this are too large to be noise in a correlation.
-_MISFIT = 0.2
+_MISFIT = 0.15
 
 
 def complete(
@@ -219,7 +219,7 @@ def _fit(
     loadings = loadings if apart is None else apart
     form = FactorForm.strict(principal_axes(loadings))
     if estimator.sparse:
-        form = with_sparse_residual(form, term, sample)
+        form = with_sparse_residual(form, term, sample, info.noise or 0.0)
     if (boundary := np.flatnonzero(form.residual.diagonal() <= floor + 1e-5)).size:
         message = (
             "On the boundary (a Heywood case): {}. The factors take all the variance that they "

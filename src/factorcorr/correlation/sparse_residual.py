@@ -1,5 +1,7 @@
 """The sparse residual of an approximate factor model, made positive definite."""
 
+import math
+
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
@@ -8,7 +10,7 @@ from scipy.sparse.linalg import eigsh
 from factorcorr.core.entries import Entries
 from factorcorr.core.factor_form import FactorForm
 from factorcorr.core.samples import Sample
-from factorcorr.core.types import FloatArray, IntArray
+from factorcorr.core.types import BoolArray, FloatArray, IntArray
 from factorcorr.correlation.repair import nearest
 from factorcorr.solvers.factored.terms import Term
 
@@ -17,15 +19,17 @@ _FLOOR = 0.01
 _LARGEST_DENSE_BLOCK = 300
 
 
-def with_sparse_residual(form: FactorForm, loss: Term, sample: Sample) -> FactorForm:
+def with_sparse_residual(form: FactorForm, loss: Term, sample: Sample, noise: float) -> FactorForm:
     """Add to a strict model the pairs that `loss` passes to the sparse part.
 
-    Linked variables form blocks. A block's blanks are filled by maximum determinant, since
+    Linked variables form blocks. A block's blanks are filled from one factor of its own, since
     zeros there would contradict its known pairs, and it is moved to the nearest valid block.
     """
     n, spread = len(form), np.sqrt(form.residual.diagonal())
     excess = loss.sparse(form.loadings)
-    used = np.flatnonzero(excess)
+    # One false link would join two blocks, so keep only what noise cannot reach.
+    reach = noise * math.sqrt(2 * math.log(10 * loss.cells.count + 10))
+    used = np.flatnonzero(np.abs(excess) * np.sqrt(loss.weight) > reach)
     rows, cols = loss.cells.locate(used)
     scales = spread[rows] * spread[cols]
     linked = np.divide(excess[used], scales, out=np.zeros(len(used)), where=scales > 0)
@@ -65,8 +69,19 @@ def _valid_block(
         lowest = eigsh(block, 1, which="SA", v0=np.cos(members), return_eigenvectors=False)[0]
         return block * min(1.0, (1 - _FLOOR) / -lowest)
     is_known, is_fixed = (pattern[members][:, members].toarray() for pattern in (known, fixed))
-    partial = np.where(is_known | is_fixed, block.toarray(), np.nan)
+    partial, given = block.toarray(), is_known | is_fixed
+    partial = np.where(given, partial, _one_factor(partial, given))
     np.fill_diagonal(partial, 1.0)
     return nearest(partial, fixed=is_fixed, min_eigenvalue=_FLOOR).correlation() - np.eye(
         len(members)
     )
+
+
+def _one_factor(block: FloatArray, given: BoolArray) -> FloatArray:
+    """Fit one factor to the `given` cells of a small block, by damped alternating regressions."""
+    values, vectors = np.linalg.eigh(block)
+    loadings = vectors[:, -1] * np.sqrt(values[-1])
+    for _ in range(30):
+        regressed = block @ loadings / (given @ loadings**2 + 1e-12)
+        loadings = (loadings + regressed.clip(-1, 1)) / 2
+    return np.outer(loadings, loadings)

@@ -70,8 +70,7 @@ def recover(sample: Sample, settings: Settings) -> Parts:
     shape = sample.noisy.shape
     small = shape[0] * shape[1] <= _SMALL
     if small and settings.solver == "auto" and settings.rank is None:
-        # The ADMM's residuals understate its error about this much.
-        settings = replace(settings, solver="admm", tol=max(settings.tol / 30, 1e-13))
+        settings = replace(settings, solver="admm")
     known = Known(replace(sample, weights=np.ones(len(sample.noisy))), settings)
     pilot = known.pilot(outliers=known.fixed is not None and settings.sparse_penalty != math.inf)
     start = np.zeros((pilot.size, 0))

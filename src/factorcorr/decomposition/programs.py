@@ -141,7 +141,7 @@ class Known:
 
     def _dense(self, penalties: Penalties, start: FloatArray, exact: bool) -> Parts:
         settings, loss = self.settings, penalties.loss
-        check_dense((30, *self.shape), "The ADMM's workspace")
+        check_dense((120, *self.shape), "The ADMM's workspace")
         used = np.flatnonzero(loss.weight)
         rows, cols = self.locate(used)
         weight = loss.weight[used] * np.where(settings.psd & (rows == cols), 2, 1)

@@ -36,7 +36,8 @@ class SemidefiniteSolution:
     residuals : tuple of float
         The thesis's R_P, R_D and R_O: relative infeasibility in (6.7), (6.8) and (6.6).
     info : Info
-        How the solver ended. ``optimality`` is ``max(R_P, R_D / 2, R_O)``.
+        How the solver ended. ``optimality`` is ``max(R_P, R_D / 2, R_O)``, or half the relative
+        error in the optimality conditions of x and z if that is larger.
     """
 
     matrix: FloatArray
@@ -103,7 +104,7 @@ def semidefinite_least_squares(
     start : array-like of shape (n, n), optional
         The first iterate.
     tol : float
-        The largest ``max(R_P, R_D / 2, R_O)`` that counts as converged.
+        The largest optimality error that counts as converged.
     max_iter : int
         The iteration limit.
     random_state : int or numpy.random.Generator
@@ -181,12 +182,15 @@ def proximal_admm(
         original = norm(gap[m:] - in_cone(gap[m:])) / constraint_scale
         multipliers = multipliers - _STEP_LENGTH * beta * (gap - slack)
 
-        history.append(float(max(primal, dual / 2, original)))
+        # All three residuals can vanish while x and z are still not optimal for the multipliers.
+        best = np.concatenate([-multipliers[:m], in_cone(slack[m:] - multipliers[m:])])
+        unsettled = max(dual, norm(slack - best) / primal_scale)
+        history.append(float(max(primal, unsettled / 2, original)))
         callback(history[-1])
         if history[-1] <= tol:
             status = Status.CONVERGED
-        elif changes < _MOST_BETA_CHANGES and not 0.1 * dual <= primal <= 3 * dual:
-            beta, changes = beta * (2 if primal > dual else 0.5), changes + 1
+        elif changes < _MOST_BETA_CHANGES and not 0.1 * unsettled <= primal <= 3 * unsettled:
+            beta, changes = beta * (2 if primal > unsettled else 0.5), changes + 1
 
     objective = float(gap[:m] @ gap[:m] / 2 + np.vdot(cost, matrix))
     info = Info(status, len(history), history[-1], objective, history=tuple(history))

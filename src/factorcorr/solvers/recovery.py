@@ -60,7 +60,7 @@ class Recovery:
         residual, kinds = np.empty((height, width), np.float32), np.empty_like(self.kinds)
         rows, cols = (self.rng.integers(size, size=2000) for size in (height, width))
         known = self.kinds[rows, cols] != MISSING
-        rows, cols, change = rows[known], cols[known], 0.0
+        rows, cols, change, threshold = rows[known], cols[known], 0.0, 0.0
         best = last_misfit = math.inf
 
         for passes in range(1, min(_MOST_PASSES, max_iter) + 1):
@@ -68,9 +68,10 @@ class Recovery:
             probed = self.target[rows, cols] - np.einsum("ik,ik->i", left[rows], right[cols])
             size = math.sqrt(svd[1] @ svd[1])
             least = 3 * tol * size / math.sqrt(height * width)
-            threshold = max(6 * float(np.median(np.abs(probed))), change, least)
-            image, kept, squares = self._discard(left, right, block, threshold, residual, kinds)
-            share = max(kept, 1) / (height * width)
+            # A cell discarded too soon can lock its row, so stay well above the error in L.
+            threshold = max(6 * float(np.median(np.abs(probed))), 2 * change, threshold / 5, least)
+            image, inliers, squares = self._discard(left, right, block, threshold, residual, kinds)
+            share = max(inliers, 1) / (height * width)
             misfit = math.sqrt(squares / share) / size if size else math.inf if squares else 0.0
             callback(min(misfit, 1.0))
             if misfit <= tol / 4:
@@ -85,11 +86,17 @@ class Recovery:
             projected = (basis.T.astype(np.float32) @ residual).astype(float) / share
             block, values, turn = np.linalg.svd((projected + basis.T @ left @ right.T).T, False)
             edge = math.sqrt(squares) * (height**-0.5 + width**-0.5) / share
-            rank = int(np.sum(values > max(1.2 * edge, 1.5 * threshold, tol * size)))
+            rank = int(np.sum(values > max((1.7 - share / 2) * edge, 1.5 * threshold, tol * size)))
             # While the misfit falls fast, a new direction is an error on its way out.
             rank = rank if misfit >= last_misfit / 2 else min(rank, len(svd[1]))
             last_misfit = misfit
-            previous, svd = svd, (basis @ turn[:rank].T, values[:rank], block[:, :rank])
+            # Take new directions in stages: weak ones may be artefacts of the cells discarded.
+            if rank > len(svd[1]):
+                rank = min(rank, int(np.sum(values > 0.4 * values[len(svd[1])])))
+            vectors = basis @ turn[:rank].T, block[:, :rank]
+            # A direction that lives in a few rows or columns is a misfit of theirs, not a factor.
+            kept = np.all([np.sum(v**4, axis=0) < 0.2 + 10 / len(v) for v in vectors], axis=0)
+            previous, svd = svd, (vectors[0][:, kept], values[:rank][kept], vectors[1][:, kept])
             change = _largest_row_change(previous, svd) + _largest_row_change(
                 previous[::-1], svd[::-1]
             )

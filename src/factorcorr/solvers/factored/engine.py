@@ -8,6 +8,7 @@ import numpy as np
 from factorcorr.core.info import Info, Status
 from factorcorr.core.progress import ignore
 from factorcorr.core.types import Callback, FloatArray
+from factorcorr.solvers.factored.building import CONSTRAINT_WEIGHT
 from factorcorr.solvers.factored.cells import possible_cells
 from factorcorr.solvers.factored.certificate import Violations, violations
 from factorcorr.solvers.factored.multipliers import Augmented
@@ -71,7 +72,7 @@ def solve(
     factors = principal(start, height)
     iterations, idle, round_steps = 0, 0, _ROUND_STEPS
     aim, best, status = max(tol, 1e-2), math.inf, None
-    violation = 0.0
+    infeasibility, violation = math.inf, 0.0 if factors.size or keep_rank else math.inf
 
     while status is None:
         stand_ins = tuple(each.term() for each in augmented)
@@ -86,20 +87,20 @@ def solve(
 
         if steps == round_steps:
             round_steps = min(round_steps * 3 // 2, _LONGEST_ROUND)
-        # A violation that the unfinished descent could explain is no reason to stiffen.
-        excusable = max(tol, stationarity) * scales.entry
+        before = infeasibility
         for each, term in zip(augmented, stand_ins, strict=True):
-            each.update(term, factors, excusable)
+            each.update(term, factors)
         if bounds and height is not None:
-            bounds.watch_violations(factors, height, 10.0)
+            bounds.watch_violations(factors, height, CONSTRAINT_WEIGHT)
         infeasibility = max((each.violation for each in augmented), default=0.0) / scales.entry
         error = max(error, infeasibility)
 
         last = iterations >= max_iter or idle >= _MOST_IDLE_ROUNDS
         if not keep_rank:
             found = Violations(np.zeros(0), factors[:, :0])
-            # The search is costly, so it waits until its last finding would matter again.
-            if last or error <= tol or error <= 30 * violation or steps == budget:
+            # The search is costly, so it waits until it matters or a lack of rank is suspected.
+            stuck = steps == budget or infeasibility > max(before / 2, tol)
+            if last or stuck or error <= max(tol, 30 * violation):
                 slack = max(tol, 3 * stationarity) * scales.force
                 found = violations(smooth, at, slack, max(4, factors.shape[1] // 2), rng)
                 violation = found.worst / scales.force
@@ -109,6 +110,8 @@ def solve(
                 worthwhile = found.sizes > least * scales.force
                 gains, directions = found.sizes[worthwhile], found.directions[:, worthwhile]
                 factors = _resized(smooth, at, gains, directions)
+        for each in augmented:
+            each.stiffen_if_slow(max(tol, stationarity, violation) * scales.entry)
 
         idle = 0 if error < 0.99 * best or steps == budget else idle + 1
         best = min(best, error)
@@ -170,10 +173,11 @@ def _resized(smooth: Smooth, at: Iterate, gains: FloatArray, directions: FloatAr
     factors = at.point
     lengths = np.einsum("ik,ik->k", factors, factors)
     units = np.hstack([factors / np.sqrt(np.maximum(lengths, 1e-300)), directions])
-    curvature = np.einsum("ik,ik->k", units**2, smooth.stiffness(factors, units))
+    # The weights bound the curvature, even in cells that are now on a straight stretch.
+    curvature = sum(term.along(units) for term in smooth.terms) + 1e-300
     old, new = np.split(curvature, [len(lengths)])
     kept = np.einsum("ik,ik->k", factors, at.gradient) < old * lengths**2
     if kept.all() and not gains.size:
         return factors
-    reach = np.sqrt(gains / np.maximum(new, 1e-3 * curvature.max() + 1e-300))
+    reach = np.sqrt(gains / np.maximum(new, 1e-3 * np.max(curvature)))
     return principal(np.hstack([factors[:, kept], directions * reach]), smooth.problem.height)

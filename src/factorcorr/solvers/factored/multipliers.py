@@ -20,6 +20,7 @@ class Augmented:
     multipliers: FloatArray
     stiffening: float = 1.0
     violation: float = np.inf
+    earlier: float = np.inf
 
     @classmethod
     def of(cls, constraint: Term) -> "Augmented":
@@ -36,13 +37,18 @@ class Augmented:
         target = base.target + _per_weight(self.multipliers, weight)
         return Term(base.cells, target, weight, low, high, base.bound)
 
-    def update(self, term: Term, factors: FloatArray, allowed: float) -> None:
-        """Take the forces of `term` as the multipliers, and stiffen if progress was slow."""
-        forces = term.forces(factors)
-        violation = np.abs(_per_weight(forces - self.multipliers, term.weight)).max(initial=0.0)
-        if violation > max(allowed, self.violation / _GROWTH):
+    def update(self, term: Term, factors: FloatArray) -> None:
+        """Take the forces of `term` as the multipliers."""
+        forces, self.earlier = term.forces(factors), self.violation
+        self.violation = np.abs(_per_weight(forces - self.multipliers, term.weight)).max(
+            initial=0.0
+        )
+        self.multipliers = forces
+
+    def stiffen_if_slow(self, excusable: float) -> None:
+        """Raise the weights, unless the violation fell fast or an unfinished descent explains it."""
+        if self.violation > max(excusable, self.earlier / _GROWTH):
             self.stiffening = min(self.stiffening * _GROWTH, _STIFFEST)
-        self.multipliers, self.violation = forces, violation
 
     def watch_violations(self, factors: FloatArray, height: int, weight: float) -> None:
         """Add to a rectangle's bound the cells that break it, in place of holding all of them."""

@@ -105,9 +105,9 @@ class Pilot:
         """Add a column along each direction, sized by a Newton step, and refit."""
         cells, forces = self.data.cells, fit.loss.forces(fit.factors)
         gains = np.einsum("ik,ik->k", directions, cells.multiply(forces, directions))
-        squares = directions**2
-        curvature = np.einsum("ik,ik->k", squares, cells.multiply(self.data.weight, squares))
-        added = directions * np.sqrt(np.abs(gains) / np.maximum(curvature, 1e-300))
+        added = directions * np.sqrt(
+            np.abs(gains) / np.maximum(self.data.along(directions), 1e-300)
+        )
         factors = principal(np.hstack([fit.factors, added]), self.height)
         return self.refit(replace(fit, factors=factors), **options)
 

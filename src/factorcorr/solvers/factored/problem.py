@@ -85,12 +85,6 @@ class Smooth:
             gradient -= pull
         return Iterate(factors, value, gradient)
 
-    def stiffness(self, factors: FloatArray, directions: FloatArray) -> FloatArray:
-        """Return the Gauss-Newton diagonal of the terms, at `factors`, for these columns."""
-        squares = directions**2
-        parts = (term.cells.multiply(term.curvature(factors), squares) for term in self.terms)
-        return sum(parts, np.zeros_like(squares))
-
     def preconditioner(
         self, factors: FloatArray, diagonal: Term | None = None
     ) -> Callable[[FloatArray], FloatArray]:
@@ -99,8 +93,10 @@ class Smooth:
         Each row gets its own scale, which copes with uneven sampling and weights. The term
         `diagonal` is stiff along each row's own direction only, so it enters as a rank-one update.
         """
-        others = Smooth(self.problem, tuple(term for term in self.terms if term is not diagonal))
-        stiffness = others.stiffness(factors, factors)
+        stiffness = np.zeros_like(factors)
+        for term in self.terms:
+            if term is not diagonal:
+                stiffness += term.cells.multiply(term.curvature(factors), factors**2)
         stiffness += 0.3 * self.problem.penalty + (0 if self.ridge is None else self.ridge)
         typical = stiffness.mean(axis=0)
         stiffness += 1e-2 * typical + 1e-14 * typical.max(initial=0.0) + 1e-100

@@ -11,8 +11,9 @@ from factorcorr.solvers.factored.pilot import Fit, Pilot
 
 #: Up to this many variables, a spectrum has too few points to show its ends.
 SMALL = 50
-#: A sample is presumed to have at least this many observations.
-_FEWEST_SAMPLES = 20
+#: A sample is presumed to have at least this many observations: keeping some noise does less
+#: harm than writing off strong structure.
+_FEWEST_SAMPLES = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,4 +56,4 @@ class SampleNoise:
             top = 1 + (top - 1) * min(1.0, max(abs(1 - lowest) - 0.02, 0.0) / 0.08)
         # Pairs measured over different spans have noise that overshoots at both ends. So would
         # a factor seen through large blocks of blanks, so this needs most pairs known.
-        return top * max(1.0, lowest) if self.pilot.share > 0.75 else top
+        return 1 + math.hypot(top - 1, max(lowest - 1, 0) if self.pilot.share > 0.75 else 0)

@@ -51,6 +51,11 @@ class Term:
         """Return the loss's second derivative in each cell."""
         return self.weight if self.low is None else self._split(factors, True)
 
+    def along(self, directions: FloatArray) -> FloatArray:
+        """Return the weights' curvature in the strength of a new factor along each direction."""
+        squares = directions**2
+        return np.einsum("ik,ik->k", squares, self.cells.multiply(self.weight, squares))
+
     def _split(self, factors: FloatArray, curvature: bool) -> FloatArray:
         assert self.low is not None and self.high is not None
         values = self.cells.predict(factors)
