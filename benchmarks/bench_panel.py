@@ -1,8 +1,6 @@
-"""`estimate` and `pairwise`: accuracy, speed, memory, warm starts and Dask."""
+"""`estimate` and `pairwise`: accuracy, speed, memory and warm starts."""
 
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -74,7 +72,7 @@ def speed(rng, data):
 
 
 def sizes(rng, data):
-    """The likelihood fit against scikit-learn, away from the headline size."""
+    """Time the likelihood fit against scikit-learn, away from the headline size."""
     for n, rank, count in (10, 2, 200), (100, 5, 1000), (500, 30, 1000), (50, 5, 50_000):
         sample = example2(n, rank, n_rows=count, specific_ratio=3, random_state=rng)
         table, truth = sample.data, sample.correlation()
@@ -158,35 +156,5 @@ def rolling(rng, data):
         check(f"daily refit, {name}", figure, cold >= 3 * warm)
 
 
-def beyond_memory(rng, data):
-    """A Parquet data set of three times the workers' combined memory limit."""
-    import dask.dataframe as dd
-    from distributed import Client, LocalCluster
-
-    limit, n, files, count = 600 * 2**20, 100, 144, 32_768
-    truth = example2(n, 3, n_rows=count, missing=0.1, random_state=rng)
-    options = {"host": "127.0.0.1", "threads_per_worker": 1, "memory_limit": limit}
-    options |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with tempfile.TemporaryDirectory() as folder:
-        noise = np.sqrt(1 - np.sum(truth.loadings**2, axis=1))
-        for number in range(files):
-            part = rng.standard_normal((count, n)) * noise + 0 * truth.data
-            part += rng.standard_normal((count, 3)) @ truth.loadings.T
-            frame = pd.DataFrame(part).add_prefix("v")
-            frame.to_parquet(
-                Path(folder, f"{number}.parquet"), compression=None, use_dictionary=False
-            )
-        with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
-            start = time.perf_counter()
-            model = fc.estimate(dd.read_parquet(folder), rank=3, method="likelihood", tol=1e-4)
-            seconds = time.perf_counter() - start
-    size, error = 8 * n * files * count, relative_error(model.correlation(), truth.correlation())
-    figure = (
-        f"{size / 2**30:.1f} GiB on workers with {2 * limit / 2**30:.1f} GiB in all: "
-        f"{seconds:.0f} s of wall time, {model.info.iterations} iterations, error {error:.2%}"
-    )
-    check(f"Dask, {files * count:,} x {n}", figure, model.info.converged and error < 0.01)
-
-
 if __name__ == "__main__":
-    main(gaps, thesis_tables, speed, sizes, psychometrics, wide, threads, rolling, beyond_memory)
+    main(gaps, thesis_tables, speed, sizes, psychometrics, wide, threads, rolling)

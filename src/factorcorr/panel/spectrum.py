@@ -6,6 +6,9 @@ import numpy as np
 
 from factorcorr.core.types import FloatArray
 
+#: Up to this size, one product with the identity is the cheapest.
+_WHOLE = 100
+
 
 def leading(
     operator: Callable[[FloatArray], FloatArray],
@@ -18,7 +21,7 @@ def leading(
 
     Each product is a pass over the data, so this is a block Krylov method.
     """
-    if size <= (count + 1) * depth:
+    if size <= max((count + 1) * depth, _WHOLE):
         values, vectors = np.linalg.eigh(operator(np.eye(size)))
         return values[::-1][:count], vectors[:, ::-1][:, :count]
     basis, images = np.empty((2, count * depth, size))
