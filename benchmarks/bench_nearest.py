@@ -189,12 +189,14 @@ def ranges(rng, data):
             held = [unknown[known] == matrix[known]]
             senses = cp.Minimize, cp.Maximize
             return [
-                cp.Problem(sense(unknown[0, 1]), held).solve("SCS", eps=1e-7) for sense in senses
+                cp.Problem(sense(unknown[0, 1]), held).solve("SCS", eps=1e-7, max_iters=5000)
+                for sense in senses
             ]
 
         best = fc.feasible_range(matrix, 0, 1, tol=1e-8)
         seconds, ours = timed(lambda: fc.feasible_range(matrix, 0, 1), 2)
-        peer_seconds, peer = timed(by_cvxpy, 2)
+        with warnings.catch_warnings(action="ignore"):  # The error shows if SCS fell short.
+            peer_seconds, peer = timed(by_cvxpy, 2)
         error, peer_error = (np.abs(np.subtract(one, best)).max() for one in (ours, peer))
         compare(
             f"range, n = {size}, {share:.0%} blank", seconds, error, "SCS", peer_seconds, peer_error

@@ -83,3 +83,14 @@ def test_known_entries_that_contradict_each_other():
 def test_bad_variables(i, j):
     with pytest.raises(fc.InputError):
         fc.feasible_range(CHAIN, i, j)
+
+
+def test_a_peg_among_several_blanks_does_not_change_the_range(rng):
+    # The known entries then allow only singular matrices, so another method finds the ends.
+    matrix = patchy(rng, 7, 0.4)
+    doubled = matrix[np.ix_(*[np.r_[:7, 6]] * 2)]
+    linked = np.flatnonzero(~np.isnan(matrix[6, :6]))
+    doubled[7, linked[::2]] = doubled[linked[::2], 7] = NAN
+    doubled[6, linked[1::2]] = doubled[linked[1::2], 6] = NAN
+    expected = fc.feasible_range(matrix, 0, 1)
+    assert fc.feasible_range(doubled, 0, 1) == pytest.approx(expected, abs=1e-5)

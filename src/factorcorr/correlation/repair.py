@@ -138,7 +138,7 @@ def _findings(
 ) -> Iterator[Finding]:
     def on_cells(concern: Concern, cells: BoolArray, noun: str, text: str) -> Iterator[Finding]:
         if cells.any():
-            count = counted(np.count_nonzero(cells) // 2, noun)
+            count = counted(int(cells.sum()) // 2, noun)
             first = given.cell(*divmod(int(cells.argmax()), len(cells)))
             message = text.format(count=count, first=first)
             yield Finding(concern, message, tuple(np.flatnonzero(cells.any(axis=0)).tolist()))

@@ -22,8 +22,8 @@ _PERFECT = 1e-15
 _LARGEST = 1e6
 #: The most that two positive weights may differ by.
 _WIDEST_WEIGHTS = 1e16
-#: A solve holds about this many matrices at a time.
-_WORKING_MATRICES = 12
+#: The plainest repair holds about this many matrices at a time.
+_WORKING_MATRICES = 14
 
 
 @dataclass(frozen=True, eq=False)

@@ -117,7 +117,7 @@ def _forced(repair: Outcome, null: FloatArray) -> FloatArray:
 def _unsettled(blank: BoolArray, null: FloatArray) -> BoolArray:
     """Drop the blanks that ``X @ null`` determines, one row at a time."""
     loose = blank.copy()
-    pending = loose.any(axis=1) & (null.size > 0)
+    pending = np.asarray(loose.any(axis=1) & (null.size > 0))
     while pending.any():
         row = pending.argmax()
         cols = np.flatnonzero(loose[row])

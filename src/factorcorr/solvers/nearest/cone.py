@@ -121,7 +121,7 @@ class Curvature:
         self._complement = not cone.barrier and 2 * count > size
         self._side = side = slice(count, size) if self._complement else slice(count)
         self._identity = cone.outer.take(self._above) ** 2
-        dtype = np.float32 if single else np.float64
+        dtype: type[np.floating] = np.float32 if single else np.float64
         self._vectors = (split.vectors * cone.scale[:, None]).astype(dtype)
         self._mixing = (1 - slopes[side] if self._complement else slopes[side]).astype(dtype)
         self._mixing[:, side] /= 2

@@ -78,7 +78,7 @@ def tight_blocks(matrix: FloatArray, fixed: BoolArray, level: float) -> list[Tig
         if clears(block, level):
             continue
         values, vectors = np.linalg.eigh(block)
-        count = max(1, np.count_nonzero(values <= level))
+        count = max(1, int(np.count_nonzero(values <= level)))
         padded = np.zeros((len(matrix), count))
         padded[variables] = vectors[:, :count]
         blocks.append(TightBlock(variables, values[:count], padded))

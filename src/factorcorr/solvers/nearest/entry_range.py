@@ -4,9 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from factorcorr.core.info import Status
 from factorcorr.core.types import BoolArray, FloatArray, IntArray
+from factorcorr.solvers.nearest.interior_point import MOST_UNKNOWNS, interior_point, unknowns
 from factorcorr.solvers.nearest.least_change import least_change
 from factorcorr.solvers.nearest.problem import Outcome, Problem, Stopping, rounding
+from factorcorr.solvers.nearest.regression_fill import unbounded_fill
+
+_ROUGH = Stopping(tol=1e-4, max_iter=100)
+#: Where rounding stops the interior-point method at this gap, no other method does better.
+_CLOSE = 1e-6
 
 
 def entry_range(problem: Problem, row: int, col: int, stopping: Stopping) -> list[Outcome]:
@@ -17,14 +24,29 @@ def entry_range(problem: Problem, row: int, col: int, stopping: Stopping) -> lis
     part = problem.constraints_on(_relevant(~problem.free, row, col))
     if np.count_nonzero(part.free) == 2:
         return [Outcome(np.array([[1, end], [end, 1]])) for end in _only_blank(part.lower)]
-    pair = np.zeros_like(part.target)
-    pair[0, 1] = pair[1, 0] = 1.0
-    # The value nearest to a target beyond ±1 is the end of the range.
-    ends = [
-        least_change(replace(part, target=beyond * pair, weights=pair), stopping, fill=False)
-        for beyond in (-2.0, 2.0)
-    ]
+    centre = _centre(part)
+    ends = (_end(part, centre, sign, stopping) for sign in (-1, 1))
     return [replace(end, matrix=end.matrix[:2, :2]) for end in ends]
+
+
+def _centre(problem: Problem) -> FloatArray | None:
+    """Return a start for the interior-point method, if the problem suits that method."""
+    if len(unknowns(problem.free)[0]) > MOST_UNKNOWNS:
+        return None
+    filling = unbounded_fill(problem, _ROUGH)
+    return filling.matrix if filling.status is Status.CONVERGED else None
+
+
+def _end(problem: Problem, centre: FloatArray | None, sign: int, stopping: Stopping) -> Outcome:
+    if centre is not None:
+        outcome = interior_point(centre, problem.free, sign, stopping)
+        if outcome.status is not Status.STALLED or outcome.optimality <= _CLOSE:
+            return outcome
+    # The value nearest to a target beyond ±1 is the end of the range.
+    pair = np.zeros_like(problem.target)
+    pair[0, 1] = pair[1, 0] = 1.0
+    pulled = replace(problem, target=2 * sign * pair, weights=pair)
+    return least_change(pulled, stopping, fill=False)
 
 
 def _relevant(known: BoolArray, row: int, col: int) -> IntArray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from factorcorr.core.info import Status
+from factorcorr.core.memory import check_dense
 from factorcorr.core.types import FloatArray
 from factorcorr.solvers.nearest.blanks import fill_blanks
 from factorcorr.solvers.nearest.cone import Face
@@ -26,6 +27,8 @@ from factorcorr.solvers.nearest.regression_fill import polished
 _NO_ROOM = 3e-8
 #: The search for any valid matrix has its own budget: no result can be returned without one.
 _SEARCH = Stopping(tol=np.inf, max_iter=200)
+#: The method of multipliers holds about this many matrices at a time.
+_WORKING_MATRICES = 45
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +92,7 @@ def _importance(problem: Problem) -> FloatArray | None:
 def _constrained(problem: Problem, stopping: Stopping, fill: bool) -> Outcome:
     """Try the floor as given and then, if it may still be met, with a hair's breadth to spare."""
     size, floor, hard_floor = len(problem.target), problem.floor, problem.hard_floor
+    check_dense((_WORKING_MATRICES, size, size), "The working storage of a constrained repair")
     margin = min(stopping.tol / 10, 1e-5, (1 - floor) / 2)
     attempts = [
         _Attempt(floor + margin, floor + min(rounding(size), margin / 2)),

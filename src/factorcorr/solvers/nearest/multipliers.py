@@ -118,7 +118,7 @@ def _alternate(
     coupling = penalty * function.outer
     curvature = weights + coupling * function.outer
     viewed = cone.view(function.matrix(entries))
-    state = viewed + function.cone_shift
+    state: FloatArray = viewed + function.cone_shift
     accelerated, errors = Anderson(state.size, _MEMORY), list[float]()
     while len(errors) < stopping.max_iter:
         excess = cone.split(state, penalty).excess
