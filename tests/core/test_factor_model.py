@@ -109,6 +109,12 @@ def test_rotation_recovers_simple_structure(method, between):
     assert_allclose(common + turned.residual, model.correlation(), atol=1e-12)
 
 
+def test_promax_refuses_an_empty_factor():
+    model = fc.FactorModel(FactorForm.strict(np.array([[0.6, 0.0]] * 4)), INFO, "")
+    with pytest.raises(fc.InputError, match="lower the rank"):
+        model.rotated("promax")
+
+
 def test_rank_zero_rotates_and_samples(rng):
     model = make(rng, np.ones(3), 0).rotated("promax")
     assert model.loadings.shape == (3, 0)

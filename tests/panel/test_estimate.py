@@ -189,6 +189,18 @@ def test_noise_has_no_factors(rng, n):
     assert_array_equal(model.correlation(), np.eye(n))
 
 
+@pytest.mark.parametrize("method", ["robust", "likelihood"])
+def test_a_few_variables_need_no_tidy_factor_structure(panel, method):
+    data = np.hstack([panel(1000, 2), panel(1000, 2)])
+    assert_allclose(fc.estimate(data, method=method).covariance(), np.cov(data.T), atol=0.03)
+
+
+def test_variables_that_never_meet_at_all_are_reported(panel):
+    data = np.where(np.arange(60)[:, None] % 3 == np.arange(3), panel(60, 3), np.nan)
+    with pytest.warns(fc.UndeterminedWarning):
+        assert fc.estimate(data, rank=1).undetermined == [0, 1, 2]
+
+
 def test_linked_pairs_go_to_the_residual(rng, panel):
     data = panel(1000, 50)
     data[:, :6] += 0.8 * np.repeat(rng.normal(size=(1000, 3)), 2, axis=1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from factorcorr.core.errors import InputError
 from factorcorr.core.types import FloatArray
 
 _PROMAX_POWER = 4
@@ -38,7 +39,10 @@ def varimax(loadings: FloatArray) -> FloatArray:
 def promax(loadings: FloatArray) -> FloatArray:
     """Return the oblique turn that best matches the fourth power of varimax `loadings`."""
     target = np.sign(loadings) * np.abs(loadings) ** _PROMAX_POWER
-    turn = np.linalg.lstsq(loadings, target)[0]
+    target /= np.maximum(np.abs(target).max(axis=0, initial=0.0), np.finfo(float).tiny)
+    turn = np.linalg.lstsq(loadings, target, rcond=1e-7)[0]
+    if turn.size and not np.linalg.cond(turn) < 1e7:
+        raise InputError("Promax cannot separate factors that are empty or alike: lower the rank.")
     turn *= np.linalg.norm(np.linalg.inv(turn), axis=1)  # Gives each factor unit variance.
     return turn @ _arrangement(loadings @ turn)
 

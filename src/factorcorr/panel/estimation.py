@@ -184,7 +184,9 @@ def _reported(
     method: str,
     half_life: float | None,
 ) -> FactorModel:
-    used, unseen = seen.moments.count.astype(int), seen.meetings.unseen_counts()
+    used = seen.moments.count.astype(int)
+    # Two variables that each fill more than half the rows must meet.
+    unseen = 0 * used if 2 * used.min() > seen.rows else seen.meetings.unseen_counts()
     discounted = np.zeros_like(used) if discounted is None else discounted
     coverage = Coverage(seen.rows, used, discounted, int(unseen.sum()) // 2, seen.meetings, dropped)
     how = _HOW[method] + ("" if half_life is None else f", with a half-life of {half_life:g} rows,")

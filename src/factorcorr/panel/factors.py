@@ -1,6 +1,5 @@
 """Adding, dropping and judging factors."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -34,11 +33,6 @@ class Stage(NamedTuple):
     def fit(self) -> Fit:
         """The fit."""
         return self.outcome.fit
-
-
-def identifiable(size: int) -> int:
-    """Return Ledermann's bound: more factors have more parameters than there are pairs."""
-    return max(int((2 * size + 1 - math.sqrt(8 * size + 1)) / 2), min(size - 1, 1))
 
 
 def _strengths(fit: Fit, totals: Totals) -> tuple[FloatArray, FloatArray]:

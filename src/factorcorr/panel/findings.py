@@ -78,7 +78,7 @@ def of_identification(
     rows, cols = coverage.meetings.pairs(seen=True).T
     known = Entries(rows, cols, np.ones(len(rows)), (size, size), col_labels=labels)
     term = Term(ListedCells(size, known.rows, known.cols), known.values, known.values)
-    groups = identification.groups_of(known)
+    groups, rank = identification.groups_of(known), rank if len(known) else 0
     found = list(identification.disconnected(groups, labels, zeroed=False))
     for concern, message, loose in identification.open_questions(known, term, rank, groups, rng):
         found.append(Finding(concern, message.format(names(labels, loose)), tuple(loose.tolist())))

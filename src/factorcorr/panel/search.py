@@ -71,7 +71,7 @@ class Search:
     def best_rank(self, start: Fit | None) -> tuple[Stage, Residuals, RankChoice]:
         """Add factors while they raise the evidence. From a `start`, add only clear ones."""
         size = len(self.totals.counts)
-        most = min(factors.identifiable(size), max(int(self.totals.rows) - 2, 0), MOST_FACTORS)
+        most = min(size - 1, max(int(self.totals.rows) - 2, 0), MOST_FACTORS)
         fit = self._empty() if start is None else factors.strongest(start, self.totals, most)
         stage = self._pruned(self._settled(fit, 1e-8))
         for _ in range(2 * MOST_FACTORS):
