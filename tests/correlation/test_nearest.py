@@ -327,3 +327,23 @@ def test_the_order_of_the_variables_does_not_matter(seed, kinds):
     shuffled = {key: value[order] if np.ndim(value) else value for key, value in options.items()}
     expected = fc.nearest(matrix, **options).correlation()[order]
     assert_allclose(fc.nearest(matrix[order], **shuffled).correlation(), expected, atol=1e-4)
+
+
+def test_a_cycle_of_known_entries_that_is_only_just_consistent():
+    # Four steps of 45° round a circle: the one valid filling is singular, with blanks of zero.
+    half = np.sqrt(0.5)
+    matrix = mirrored(
+        np.array([[0, half, NAN, -half], [0, 0, half, NAN], [0, 0, 0, half], [0] * 4])
+    )
+    repair = fc.nearest(matrix)
+    assert_valid(repair)
+    assert_allclose(repair.correlation(), np.nan_to_num(matrix), atol=1e-5)
+
+
+def test_a_large_stressed_block_stays_fixed(rng):
+    matrix, block = sample(rng, 90, 70), np.outer(*[np.arange(90) < 30] * 2)
+    matrix = mirrored(np.where(block, 0.8, matrix))
+    repair = fc.nearest(matrix, fixed=block)
+    assert_valid(repair, fixed=block)
+    heavy = fc.nearest(matrix, weights=np.where(block, 1e5, 1.0))
+    assert heavy.distance < repair.distance < 1.001 * heavy.distance

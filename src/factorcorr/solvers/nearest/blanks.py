@@ -19,7 +19,9 @@ _ON_FLOOR = 1e-5
 #: Null vectors are known to about this, and so is a filling that depends on them.
 _NULL_ERROR = 1e-5
 #: A repair that needs a larger penalty is degenerate, and is better made behind a barrier.
-_QUICK_PENALTY = 20.0
+_QUICK_PENALTY = 15.0
+#: Known entries that need a larger penalty to be held leave no room, and have to move.
+_HOLDING_PENALTY = 1e9
 
 
 def fill_blanks(problem: Problem, stopping: Stopping, accept: float, face: Face | None) -> Outcome:
@@ -33,7 +35,8 @@ def fill_blanks(problem: Problem, stopping: Stopping, accept: float, face: Face 
         within = np.array_equal(problem.clip(kept.matrix), kept.matrix)
         if kept.status is Status.CONVERGED and within and clears(kept.matrix, accept):
             return kept
-        kept = run.solve(_holding(problem, wanted, blank), accept, goal=Goal.DETERMINANT)
+        held = _holding(problem, wanted, blank)
+        kept = run.solve(held, accept, goal=Goal.DETERMINANT, largest_penalty=_HOLDING_PENALTY)
         if clears(kept.matrix, accept) and kept.status is not Status.INFEASIBLE:
             return kept
 

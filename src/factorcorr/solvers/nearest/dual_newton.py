@@ -50,6 +50,8 @@ def dual_newton(
     # An error below this cannot be seen in single precision.
     blur = float(np.finfo(np.float32).eps * np.linalg.norm(matrix) / diagonal.min())
     single = size >= _SINGLE_FROM and blur < 1e-3
+    # A direction needs only a few digits, so it stays in single precision to the end.
+    precision = np.float32 if single else np.float64
     point = _best_uniform_shift(matrix, single)
     status, steps = Status.ITERATION_LIMIT, 0
     while True:
@@ -61,7 +63,7 @@ def dual_newton(
         if steps == stopping.max_iter:
             break
         expected = max(0.1 * min(error, 1.0) ** 2, 0.1 * stopping.tol)
-        direction = _direction(point, diagonal, error, accuracy=min(0.03, expected / error))
+        direction = _direction(point, diagonal, error, min(0.03, expected / error), precision)
         was_single, single = single, single and expected > max(0.15 * blur, stopping.tol)
         moved = line_search(partial(_evaluate, matrix, single=single), point, direction)
         if moved is None and not was_single:
@@ -105,9 +107,11 @@ def _best_uniform_shift(matrix: FloatArray, single: bool) -> _Dual:
     return _dual(matrix.diagonal(), np.full(size, shift), start.values + shift, start.vectors)
 
 
-def _direction(point: _Dual, diagonal: FloatArray, error: float, accuracy: float) -> FloatArray:
+def _direction(
+    point: _Dual, diagonal: FloatArray, error: float, accuracy: float, precision: type[np.floating]
+) -> FloatArray:
     """Solve the Newton equation, at a cost set by the smaller side of the spectrum."""
-    size, vectors = len(diagonal), point.vectors
+    size, vectors = len(diagonal), point.vectors.astype(precision, copy=False)
     count = int(np.searchsorted(point.values, 0.0))
     sides = slice(count), slice(count, size)
     from_negative = 2 * count <= size

@@ -119,10 +119,14 @@ class Lagrangian:
         self._direct = not accurate and count * self.cone.outer.size <= _DIRECT_STORAGE
         return direction, accurate
 
-    def update(self, point: Evaluation, growth: float) -> None:
-        """Take the multipliers' step, and multiply the penalty by `growth`."""
-        self.penalty *= growth
-        self.cone_shift, self.bound_shift = point.split.excess / growth, point.beyond / growth
+    def update(self, point: Evaluation) -> None:
+        """Take the multipliers' step."""
+        self.cone_shift, self.bound_shift = point.split.excess, point.beyond
+
+    def grow(self, factor: float) -> None:
+        """Raise the penalty, and keep the multipliers."""
+        self.penalty *= factor
+        self.cone_shift, self.bound_shift = self.cone_shift / factor, self.bound_shift / factor
 
     def residuals(self, point: Evaluation, scaled: bool) -> tuple[float, float]:
         """Return how far the constraints are from holding, and the size of the gradient.

@@ -7,16 +7,12 @@ import numpy as np
 
 from factorcorr.core.info import Status
 from factorcorr.core.types import FloatArray
-from factorcorr.solvers.nearest.anderson import Anderson
 from factorcorr.solvers.nearest.cone import Face
 from factorcorr.solvers.nearest.descent import line_search
 from factorcorr.solvers.nearest.lagrangian import Evaluation, Lagrangian
 from factorcorr.solvers.nearest.problem import Outcome, Problem, Stopping, clears, rounding
+from factorcorr.solvers.nearest.splitting import alternate
 
-_MEMORY = 8
-_RELAXATION = 1.6
-#: Alternating steps go on while this many of them gain a digit.
-_STEPS_PER_DIGIT = 14
 _GROWTH = 4.0
 _FIRST_BARRIER = 1e-2
 #: The penalty grows unless an update of the multipliers shrinks the violation by this factor.
@@ -48,7 +44,10 @@ def method_of_multipliers(
     largest_penalty: float = 1e12,
     noise: float = 0.0,
 ) -> Outcome:
-    """Solve `problem`, and give up if that needs more than the `largest_penalty`.
+    """Solve `problem`, from a `start` and a `multiplier` if there are any.
+
+    The solver stalls if it needs more than the `largest_penalty`, or once its error is within
+    the `noise` in the problem and has stopped falling.
 
     The matrix returned is always within the bounds. The status is ``CONVERGED`` only if its
     eigenvalues also exceed `accept`, which should lie a little below the problem's floor.
@@ -62,7 +61,7 @@ def method_of_multipliers(
         function.cone_shift = -multiplier / (function.penalty * function.cone.outer)
     entries = problem.clip(problem.target if start is None else start)[function.pairs]
     rough = replace(stopping, tol=max(stopping.tol, _FIRST_BARRIER * fading))
-    entries, steps = _alternate(function, entries, rough, accept)
+    entries, steps = alternate(function, entries, rough, accept)
     point = function.evaluate(entries)
     # Weightless entries may drift without harm, unless they are all that there is.
     counted = function.weights > 0 if function.weights.any() else slice(None)
@@ -98,50 +97,14 @@ def method_of_multipliers(
         stuck = solved and error <= noise and scaled_violation > 0.9 * previous
         if stuck or (slow and function.penalty >= largest_penalty):
             return _outcome(function, point, Status.STALLED, steps, error)
-        function.update(point, _GROWTH if slow and violation > 0.3 * bias else 1.0)
+        function.update(point)
+        if slow and violation > 0.3 * bias:
+            function.grow(_GROWTH)
         if fading and violation <= 3 * bias:
             function.cone.barrier /= 10
         idle = 0 if error < 0.9 * best else idle + 1
         previous, best, lengths = scaled_violation, min(best, error), []
         point = function.evaluate(point.position)
-
-
-def _alternate(
-    function: Lagrangian, entries: FloatArray, stopping: Stopping, accept: float
-) -> tuple[FloatArray, int]:
-    """Alternate between the cone and the bounds, and leave the multipliers in `function`.
-
-    This is Douglas and Rachford's splitting. Its steps are cheap and find most of the bounds
-    that bind, but it crawls on a badly conditioned problem.
-    """
-    cone, weights, penalty = function.cone, function.weights, function.penalty
-    coupling = penalty * function.outer
-    curvature = weights + coupling * function.outer
-    viewed = cone.view(function.matrix(entries))
-    state: FloatArray = viewed + function.cone_shift
-    accelerated, errors = Anderson(state.size, _MEMORY), list[float]()
-    while len(errors) < stopping.max_iter:
-        excess = cone.split(state, penalty).excess
-        kept = state - excess
-        pull = coupling * (kept - excess - viewed)[function.pairs]
-        wanted = entries + (pull - weights * (entries - function.target)) / curvature
-        entries = np.clip(wanted, function.lower, function.upper)
-        matrix = function.matrix(entries)
-        viewed = cone.view(matrix)
-        move = viewed - kept
-        errors.append(function.size((move / cone.outer).ravel()))
-        stopping.callback(errors[-1])
-        done = errors[-1] <= stopping.tol / 3 and clears(matrix, accept)
-        crawling = (
-            len(errors) > _STEPS_PER_DIGIT and 10 * errors[-1] > errors[-1 - _STEPS_PER_DIGIT]
-        )
-        if done or crawling or errors[-1] <= rounding(len(matrix)):
-            break
-        state = accelerated(state, _RELAXATION * move)
-    if errors:
-        function.cone_shift = excess
-        function.bound_shift = (wanted - entries) * curvature / (penalty * function.stiffness)
-    return entries, len(errors)
 
 
 def _outcome(
