@@ -30,7 +30,7 @@ def test_labels_come_before_positions():
     named = pd.DataFrame(CHAIN, index=list("abc"), columns=list("abc"))
     assert fc.feasible_range(named, "a", "c") == RANGE
     assert fc.feasible_range(named, 0, 2) == RANGE
-    zones = pd.DataFrame(CHAIN, index=[1, 2, 3], columns=[1, 2, 3])
+    zones = pd.DataFrame(CHAIN, index=[1, 2, 3], columns=["1", "2", "3"])
     assert fc.feasible_range(zones, 1, 3) == RANGE
     with pytest.raises(fc.InputError, match="0 is not one of the 3 variables"):
         fc.feasible_range(zones, 0, 2)

@@ -202,3 +202,10 @@ def test_percentages_beside_a_unit_diagonal_are_pointed_out():
 def test_bad_input_is_named(matrix, options, message):
     with pytest.raises(fc.InputError, match=message):
         fc.nearest(matrix, **options)
+
+
+def test_numbered_zones_as_pandas_reads_them():
+    zones = pd.DataFrame(MATRIX, index=[10, 11, 20, 21], columns=["10", "11", "20", "21"])
+    weights = pd.Series({21: 4, 20: 3, 11: 2, 10: 1})
+    expected = fc.nearest(MATRIX, weights=[1, 2, 3, 4]).correlation()
+    assert_array_equal(fc.nearest(zones.iloc[::-1], weights=weights).correlation(), expected)

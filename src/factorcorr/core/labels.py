@@ -44,6 +44,9 @@ def match(labels: Labels, wanted: Labels, what: str, other: str = "the matrix") 
     """Return where each of `wanted` stands in `labels`; both must hold the same names."""
     if labels.equals(wanted):
         return np.arange(len(wanted))
+    if labels.dtype.kind != wanted.dtype.kind and not labels.isin(wanted).any():
+        # pandas reads the same names as numbers in a first column and as text in a header.
+        labels, wanted = labels.map(str), wanted.map(str)
     check_unique(labels, what)
     order = labels.get_indexer(wanted)
     absent, extra = np.flatnonzero(order < 0), np.flatnonzero(~labels.isin(wanted))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -92,11 +93,14 @@ def feasible_range(
 
 def _position(given: Given, variable: Hashable) -> int:
     size, labels = len(given.values), given.labels
-    if labels is not None and isinstance(variable, Hashable) and variable in labels:
-        position = labels.get_loc(variable)
-    else:
-        # Beside labels that are integers, an unknown one is a mistake and not a position.
-        position = variable if labels is None or labels.dtype.kind not in "iu" else None
+    position: Any = variable
+    if labels is not None:
+        texts = labels.map(str)
+        if str(variable) in texts:
+            position = texts.get_loc(str(variable))
+        elif texts.str.fullmatch(r"-?\d+").all():
+            # Beside labels that are numbers, an unknown one is a mistake and not a position.
+            position = None
     if not is_integer(position) or not -size <= position < size:
         raise InputError(f"{variable!r} is not one of the {size} variables of matrix.")
     return int(position) % size
