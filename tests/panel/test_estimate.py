@@ -183,6 +183,15 @@ def test_the_rank_is_found_and_the_pairwise_route_is_beaten(rng, gaps):
     assert error(model, truth) < 0.9 * error(two_step, truth)
 
 
+@pytest.mark.parametrize("booklets", [False, True])
+def test_the_rank_is_found_among_few_variables_with_many_gaps(rng, booklets):
+    for _ in range(5):
+        data = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 30)) + rng.normal(size=(2000, 30))
+        block = (np.arange(30) // 3 - rng.integers(10, size=(2000, 1))) % 10
+        data[block > 3 if booklets else rng.random(data.shape) < 0.7] = np.nan
+        assert fc.estimate(data).rank == 3
+
+
 @pytest.mark.parametrize("n", [1, 2, 6, 100])
 def test_noise_has_no_factors(rng, n):
     model = fc.estimate(rng.normal(size=(300, n)))

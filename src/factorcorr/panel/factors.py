@@ -58,22 +58,32 @@ def extended(fit: Fit, totals: Totals, values: FloatArray, vectors: FloatArray) 
     return Fit.of(loadings, fit.mean, fit.noise * (1 - np.sum(added**2, axis=1)))
 
 
+def _local_links(size: int) -> int:
+    return min(size // _VARIABLES_PER_LINK, _MOST_LOCAL_LINKS)
+
+
+def beyond_links(values: FloatArray, edge: float, size: int) -> BoolArray:
+    """Tell which eigenvalues are too large for a few links per variable to cause."""
+    return values >= edge * (1 + _local_links(size))
+
+
 def pervasive(
     residuals: Residuals, values: FloatArray, vectors: FloatArray, rank: int
 ) -> BoolArray:
     """Tell which directions are more than a few linked pairs, and the noise that those add."""
     size, edge = len(vectors), residuals.noise_edge
-    degree = min(size // _VARIABLES_PER_LINK, _MOST_LOCAL_LINKS)
-    beyond_links = values >= edge * (1 + degree)
-    if not degree or beyond_links[0]:  # This spares strong factors the search for pairs.
-        return beyond_links | (degree == 0)
-    local = np.sum(vectors * (links.local_part(residuals.pairs, size, degree) @ vectors), axis=0)
-    beyond = (local < (values - 1) / 4) | (values > edge * (1 + local))
+    degree, strong = _local_links(size), beyond_links(values, edge, size)
+    if not degree or strong[0]:  # This spares strong factors the search for pairs.
+        return strong | (degree == 0)
+    # Where most pairs never meet, a factor too shows in only a few per variable.
+    degree = round(degree * residuals.pairs.tested / (size * (size - 1) / 2))
+    linked = np.sum(vectors * (links.local_part(residuals.pairs, size, degree) @ vectors), axis=0)
+    local = (linked > np.maximum(values - 1, edge - 1) / 4) & (values <= edge * (1 + linked))
     # If even the strongest direction of all is local, small groups are what the factors are.
-    if beyond.all() or (rank == 0 and not beyond[0]):
+    if not local.any() or (rank == 0 and local[0]):
         return np.ones(len(values), bool)
     # Links bend the fit, and that shows as directions far weaker than they are.
-    return beyond & (values - 1 > max((values[~beyond][0] - 1) / 3, 1.5 * (edge - 1)))
+    return ~local & (values - 1 > max((values[local][0] - 1) / 3, 1.5 * (edge - 1)))
 
 
 def is_one_pair(before: Fit, after: Fit) -> bool:

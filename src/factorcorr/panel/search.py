@@ -135,9 +135,10 @@ class Search:
         candidates = np.flatnonzero(usable)[: most - stage.fit.rank]
         if not candidates.size:
             return None
-        # Much weaker directions wait until the stronger are fitted, and can be seen clearly.
-        least = max(1.5 if few else 1.1, max(self._echo, 0.2) * margin[candidates[0]])
-        clear = candidates[margin[candidates] > least]
+        # Weak directions wait until much stronger ones are fitted, and they can be seen clearly.
+        share = np.where(factors.beyond_links(values, edge, size), self._echo, max(self._echo, 0.2))
+        least = np.maximum(1.5 if few else 1.1, share * margin[candidates[0]])
+        clear = candidates[(margin > least)[candidates]]
         for chosen in [clear] * (len(clear) > 1) + [candidates[:1]]:
             fit = factors.extended(stage.fit, self.totals, values[chosen], vectors[:, chosen])
             trial = self._pruned(stage._replace(outcome=self._refit(stage.problem, fit)))
