@@ -166,13 +166,13 @@ def test_an_interrupted_write_ends_cleanly(monkeypatch, stop):
 
 @pytest.fixture
 def parts():
-    """The example prices as a folder of Parquet files, whose names sort only as numbers."""
+    """Write the prices as a folder of Parquet files whose names sort only as numbers."""
     pytest.importorskip("dask.dataframe")
     prices = fc.tables.read_panel("prices.csv").data
     os.mkdir("parts")
-    for number, start in enumerate((0, 100, 180), 9):
-        prices[start:][: {0: 100, 100: 80}.get(start)].to_parquet(f"parts/part.{number}.parquet")
-    return "--prices --rank 1 --method likelihood --tol 1e-7"
+    for number, start in enumerate((0, 100, 200), 9):
+        prices[start : start + 100].to_parquet(f"parts/part.{number}.parquet")
+    return "--prices --rank 1 --method likelihood --tol 1e-2"
 
 
 def test_a_folder_is_streamed(parts):

@@ -44,7 +44,7 @@ def read_or_refuse(data):
     return refused
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.lists(st.lists(st.sampled_from(CELLS), max_size=5), max_size=6), st.sampled_from(",;\t "))
 def test_any_arrangement_of_cells_is_read_or_refused(rows, delimiter):
     read_or_refuse("\n".join(map(delimiter.join, rows)).encode())

@@ -1,6 +1,8 @@
 """The four verbs as commands. An option that is left out keeps the verb's own default."""
 # ruff: noqa: D301
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -21,9 +23,17 @@ from factorcorr.cli.options import (
 
 
 def _run(verb: str, settings: dict[str, Any]) -> None:
-    from factorcorr.cli.running import run
+    # Loading the libraries makes objects that never die. Searching them for garbage, on the way
+    # and at exit, would take a fifth of a small job's time.
+    before = gc.get_threshold()
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+    try:
+        from factorcorr.cli.running import run
 
-    run(verb, settings)
+        run(verb, settings)
+    finally:
+        gc.set_threshold(*before)
 
 
 @click.command(cls=Verb, short_help="Fill in and denoise some correlations, with a factor model.")

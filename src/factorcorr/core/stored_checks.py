@@ -11,6 +11,7 @@ from factorcorr.core.inputs import is_a
 from factorcorr.core.repair import Repair
 
 _ROUNDING = 1e-6
+_WILDEST = 1e100
 
 
 def check_consistent(result: FactorModel | Repair | Decomposition) -> None:
@@ -55,6 +56,10 @@ def _check_repair(repair: Repair) -> int:
     _check_array(np.nan_to_num(repair.before, posinf=np.inf), "given correlations", size, size)
     if repair.rescaled is not None:
         _check_array(repair.rescaled, "covariances", size, size)
+    _require(
+        not (abs(repair.after) > 1).any() and not (abs(repair.before) > _WILDEST).any(),
+        "correlations",
+    )
     _check_labels(repair.labels, size)
     return size
 
@@ -63,6 +68,8 @@ def _check_decomposition(parts: Decomposition) -> int:
     (rank,) = _check_array(parts.singular_values, "singular values", None)
     height = _check_array(parts.left_vectors, "left vectors", None, rank)[0]
     width = _check_array(parts.right_vectors, "right vectors", None, rank)[0]
+    for vectors in parts.left_vectors, parts.right_vectors:
+        _require(not (abs(vectors) > 1 + _ROUNDING).any(), "singular vectors")
     _check_sparse(parts.sparse, "sparse part", height, width)
     _check_labels(parts.row_labels, height)
     _check_labels(parts.col_labels, width)

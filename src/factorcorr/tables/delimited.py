@@ -6,19 +6,16 @@ from typing import Any
 
 import charset_normalizer
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from factorcorr.core.errors import InputError
 from factorcorr.core.types import IntArray
 from factorcorr.tables import numbers
+from factorcorr.tables.cells import END, Cells
 from factorcorr.tables.grid import EMPTY, Grid
 from factorcorr.tables.limits import check_cells
 from factorcorr.tables.options import Options
 
-#: The cell that stands for the end of a line. A file that holds this character is not text.
-_END = "\x00"
 _NUMBER = re.compile(rb'\s*"?[-+(]?\d*(?:[.,]\d{3})*[.,]?\d+(?:[eE][-+]?\d+)?[%)*]*"?\s*')
 _SAMPLE_BYTES = 6000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -30,31 +27,30 @@ def read_text(data: bytes, options: Options) -> Grid:
     delimiter = options.delimiter or _delimiter(data)
     if delimiter == " ":
         data = _single_spaced(data)
-    chunks = _cells(data, delimiter.encode())
-    is_end = [pc.equal(chunk, _END).fill_null(False).to_numpy(False) for chunk in chunks]
-    ends = np.flatnonzero(np.concatenate(is_end))
-    starts = np.r_[0, ends + 1][:-1]
+    cells = Cells.split(data, delimiter.encode())
+    chunks, ends, lines = cells.chunks, cells.ends, cells.lines
+    starts = np.r_[0, ends[:-1] + 1]
     lengths = ends - starts
-    lines = _line_numbers(chunks, ends, has_quotes := b'"' in data)
-    if has_quotes:
-        chunks = [numbers.translated(chunk, b"\n", delimiter.encode()) for chunk in chunks]
     height, width = len(ends), int(lengths.max()) + 1
     check_cells(height, width - 1)
 
     decimal = options.decimal or numbers.decimal_mark(
-        chunks if delimiter != "," or has_quotes else [],
+        chunks if delimiter != "," or b'"' in data else [],
         points_group=delimiter == ";",
         place=lambda cell: f"line {lines[np.searchsorted(ends, cell)]}",
     )
     total = int(ends[-1]) + 1
     values, kinds, start = np.empty(total), np.empty(total, np.uint8), 0
-    for chunk, end in zip(chunks, is_end, strict=True):
+    for chunk, end in zip(chunks, cells.is_end, strict=True):
         span = slice(start, start := start + len(chunk))
-        values[span], kinds[span] = numbers.parse(chunk, decimal, apart=end | np.roll(end, 1))
-    kinds[ends] = EMPTY
+        values[span], kinds[span] = numbers.parse(
+            numbers.without(chunk, end | np.roll(end, 1)), decimal
+        )
+    # The first cell of a row is often a label. Set apart, it does not slow down the rest.
+    values[starts], kinds[starts] = numbers.parse(cells.take(starts), decimal)
 
     def spell(rows: IntArray, columns: IntArray) -> Any:
-        text = numbers.take(chunks, starts[rows] + np.minimum(columns, lengths[rows]))
+        text = cells.take(starts[rows] + np.minimum(columns, lengths[rows]))
         return _restored(text, delimiter)
 
     return Grid(
@@ -79,7 +75,7 @@ def _as_utf8(data: bytes) -> bytes:
     match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if match is not None and (match.encoding != "utf_8" or match.bom):
         data = str(match).encode()
-    if match is None or _END.encode() in data:
+    if match is None or END.encode() in data:
         raise InputError(
             "The file is not text in UTF-8, UTF-16 or Windows-1252, nor xlsx, Parquet, npy or "
             "Matrix Market."
@@ -121,55 +117,10 @@ def _single_spaced(data: bytes) -> bytes:
     return data.replace(b" \n", b"\n").replace(b"\n ", b"\n").removeprefix(b" ")
 
 
-def _cells(data: bytes, delimiter: bytes) -> list[Any]:
-    """Return every cell in file order, in chunks, with `_END` after each line.
-
-    CSV parsers want rows of one length, which titles and triangles do not have. So each cell
-    is put on a line of its own, and the file is parsed as a single column.
-    """
-    if delimiter != b" " and b'"' in data:
-        data = data.replace(delimiter + b' "', delimiter + b'"')
-    column = data.replace(b"\n", b"\n\x00\n").translate(bytes.maketrans(delimiter, b"\n"))
-    if len(column) > 2**27:
-        check_cells(column.count(b"\n"), 1)
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(column),
-            pyarrow.csv.ReadOptions(use_threads=False, column_names=["cell"]),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter.decode(), newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types={"cell": pa.string()}, null_values=[""], strings_can_be_null=True
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        raise InputError(
-            "The text is damaged, or has a quote that is never closed or a cell of over 1 MB."
-        ) from error
-    return [chunk for chunk in table["cell"].chunks if len(chunk)]
-
-
-def _line_numbers(chunks: list[Any], ends: IntArray, has_quotes: bool) -> IntArray:
-    """Return the line on which each row starts. A quoted cell may span several."""
-    lines = np.arange(1, len(ends) + 2)
-    if has_quotes:
-        inside, start = [np.empty(0, int)], 0
-        for chunk in chunks:
-            if b"\n\x00" in (chunk.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
-                breaks = pc.count_substring(chunk, "\n" + _END).fill_null(0).to_numpy()
-                inside.append(start + np.repeat(np.arange(len(chunk)), breaks))
-            start += len(chunk)
-        lines[1:] += np.searchsorted(np.concatenate(inside), ends)
-        if chunks[-1][-1].as_py() != _END:
-            raise InputError(f"A quote in line {lines[-1]} is never closed.")
-    return lines[:-1]
-
-
 def _restored(text: Any, delimiter: str) -> Any:
     """Mend line breaks inside quoted cells, and lift the guard on labels like formulas."""
     text = pc.replace_substring(
-        pc.replace_substring(text, delimiter + _END + delimiter, " "), _END, ""
+        pc.replace_substring(text, delimiter + END + delimiter, " "), END, ""
     )
     return pc.replace_substring_regex(text, r"^'('*[-=+@])", r"\1")
 

@@ -64,8 +64,10 @@ def find_table(grid: Grid, options: Options, notes: list[str]) -> Block:
     else:
         header = _names(grid, header_row, body, used, is_text)
         used |= np.array(header, object) != ""
-    block = Block(header, body, options, notes).keep_columns(used).cleaned()
-    return _without_spacing(block)
+    block = _without_spacing(Block(header, body, options, notes).keep_columns(used).cleaned())
+    if not block.body.height:
+        raise InputError("The table has no data.")
+    return block
 
 
 def _classify(grid: Grid, is_text: BoolArray) -> _Rows:

@@ -103,7 +103,9 @@ class Grid:
 
 def composed(cells: Any) -> list[str]:
     """Return Arrow text as strings, with accents joined to their letters, as macOS does not."""
-    return [unicodedata.normalize("NFC", text) for text in cells.to_pylist()]
+    return [
+        text if text.isascii() else unicodedata.normalize("NFC", text) for text in cells.to_pylist()
+    ]
 
 
 def are_integers(numbers: FloatArray) -> bool:

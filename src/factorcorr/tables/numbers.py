@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from factorcorr.core.errors import InputError
-from factorcorr.core.types import BoolArray, FloatArray, IntArray
+from factorcorr.core.types import BoolArray, FloatArray
 from factorcorr.tables.grid import EMPTY, MISSING, NUMBER, WORD, quoted
 
 _MARKERS = """
@@ -19,7 +19,10 @@ _MARKERS = """
 _MARKERS += ["#n/a n/a", "#n/a field not applicable", "#n/a invalid security"]
 # With a decimal comma, points and commas are swapped before cells are looked at.
 _MARKERS += [marker.replace(".", ",") for marker in _MARKERS if "." in marker]
+_COMMON_MARKERS = pa.array(["NA", "N/A", "#N/A", "NULL", "null", "-"])
 
+#: Most words fail this one test, and are spared the many below.
+_HOPEFUL = r"(?i)^([^a-df-z]*|true|false|[-+−]?inf(inity)?)$"
 _PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}((,\d{3})+|( \d{3})+|(['’]\d{3})+|(,\d\d)+,\d{3})(\.\d*)?(e-2)?$"
 _RESPELLINGS = (
@@ -33,21 +36,20 @@ _RESPELLINGS = (
 _SAMPLE = 2000
 
 
-def parse(
-    cells: Any, decimal: str, apart: BoolArray | None = None
-) -> tuple[FloatArray, np.ndarray]:
+def parse(cells: Any, decimal: str) -> tuple[FloatArray, np.ndarray]:
     """Return the value and the kind of each cell of text. Null cells are empty.
 
-    `apart` marks cells that are likely to be words, so that the rest can take the quick way.
+    The cheapest readings come first: most chunks of most files hold nothing but numbers.
     """
     if decimal == ",":
         cells = translated(cells, b".,", b",.")
-    if apart is None:
-        return _parse(cells)
-    numbers, kinds = _parse(_without(cells, apart))
-    at = np.flatnonzero(apart)
-    numbers[at], kinds[at] = _parse(cells.take(at))
-    return numbers, kinds
+    if (parsed := _parse_plain(cells)) is not None:
+        return parsed
+    marked = _true(pc.is_in(cells, _COMMON_MARKERS))
+    if not marked.any() or (parsed := _parse_plain(without(cells, marked))) is None:
+        return _parse_any(cells)
+    parsed[1][marked] = MISSING
+    return parsed
 
 
 def decimal_mark(chunks: Iterable[Any], points_group: bool, place: Callable[[int], str]) -> str:
@@ -82,31 +84,16 @@ def decimal_mark(chunks: Iterable[Any], points_group: bool, place: Callable[[int
     return "."
 
 
-def take(chunks: list[Any], positions: IntArray) -> Any:
-    """Return the cells at ascending `positions` of a chunked array, without joining it."""
-    starts = np.cumsum([0, *map(len, chunks)])
-    parts = np.split(positions, np.searchsorted(positions, starts[1:-1]))
-    taken = [
-        chunk.take(part - start)
-        for chunk, part, start in zip(chunks, parts, starts, strict=False)
-        if part.size
-    ]
-    return pa.concat_arrays(taken) if taken else pa.array([], pa.string())
-
-
 def translated(cells: Any, old: bytes, new: bytes) -> Any:
     """Replace each of the ASCII characters `old` by the one at its place in `new`."""
     return _rebuilt(cells, data=_bytes(cells).translate(bytes.maketrans(old, new)))
 
 
-def _parse(cells: Any) -> tuple[FloatArray, np.ndarray]:
-    """Try the cheapest reading first: most chunks of most files hold nothing but numbers."""
-    if (parsed := _parse_plain(cells)) is not None:
-        return parsed
+def _parse_any(cells: Any) -> tuple[FloatArray, np.ndarray]:
     cells = pc.utf8_trim_whitespace(cells)
     empty = ~_true(pc.not_equal(cells, ""))
     marked = _true(pc.is_in(pc.ascii_lower(cells), pa.array(_MARKERS)))
-    if (parsed := _parse_plain(_without(cells, empty | marked))) is None:
+    if (parsed := _parse_plain(without(cells, empty | marked))) is None:
         distinct = cells.dictionary_encode()
         numbers = _parse_written(distinct.dictionary)[distinct.indices.fill_null(0).to_numpy()]
         numbers[empty] = np.nan
@@ -119,7 +106,7 @@ def _parse(cells: Any) -> tuple[FloatArray, np.ndarray]:
 def _parse_plain(cells: Any) -> tuple[FloatArray, np.ndarray] | None:
     try:
         # A failing cast goes on to the end and is slow, so try a few cells first.
-        cells[:64].cast(pa.float64())
+        cells[:256].cast(pa.float64())
         numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
     except pa.ArrowInvalid:
         return None
@@ -129,8 +116,12 @@ def _parse_plain(cells: Any) -> tuple[FloatArray, np.ndarray] | None:
 
 def _parse_written(cells: Any) -> FloatArray:
     """Return the value of each cell in any usual spelling, and NaN for words."""
-    numbers = _where_plain(cells)
-    rest = np.flatnonzero(np.isnan(numbers))
+    numbers = np.full(len(cells), np.nan)
+    hopeful = np.flatnonzero(_true(pc.match_substring_regex(cells, _HOPEFUL)))
+    numbers[hopeful] = _where_plain(cells.take(hopeful))
+    rest = hopeful[np.isnan(numbers[hopeful])]
+    if not rest.size:
+        return numbers
     text = cells.take(rest)
     if not _bytes(text).isascii():
         text = pc.utf8_normalize(text, "NFKC")
@@ -145,12 +136,12 @@ def _parse_written(cells: Any) -> FloatArray:
 
 
 def _where_plain(cells: Any) -> FloatArray:
-    plain = _without(cells, ~_true(pc.match_substring_regex(cells, _PLAIN)))
+    plain = without(cells, ~_true(pc.match_substring_regex(cells, _PLAIN)))
     return plain.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
 
 
 def _true(flags: Any) -> BoolArray:
-    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+    return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
 
 
 def _bytes(cells: Any) -> bytes:
@@ -158,7 +149,7 @@ def _bytes(cells: Any) -> bytes:
     return b"" if data is None else data.to_pybytes()
 
 
-def _without(cells: Any, hidden: BoolArray) -> Any:
+def without(cells: Any, hidden: BoolArray) -> Any:
     """Make cells null, without copying the text."""
     valid = np.r_[np.zeros(cells.offset, bool), _true(cells.is_valid()) & ~hidden]
     return _rebuilt(cells, validity=np.packbits(valid, bitorder="little"))
