@@ -183,6 +183,8 @@ def test_a_folder_is_streamed(parts):
     assert "never overwritten" in run("estimate parts -o parts/out.parquet", 2).stderr
     os.rename("parts/part.9.parquet", "parts/part.12.parquet")
     assert "order of time" in run(f"estimate parts {parts}", 2).stderr
+    pd.read_parquet("parts/part.10.parquet").assign(Yew=1.0).to_parquet("parts/part.10.parquet")
+    assert "only one has 'Yew'" in run("estimate parts", 2).stderr
 
 
 def test_a_scheduler_does_the_work(parts):

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from matplotlib.figure import Figure
 
 import factorcorr as fc
@@ -83,7 +84,9 @@ def test_a_heat_map_follows_the_order(ax):
 def test_gaps_of_a_large_table_are_shares(ax):
     data = np.ones((600, 2))
     data[::2, 0] = np.nan
-    np.testing.assert_array_equal(plots.gaps(data, ax=ax).images[0].get_array(), [[0.5, 1]] * 300)
+    for given in data, scipy.sparse.coo_array(data):
+        shares = plots.gaps(given, ax=ax).images[-1].get_array()
+        np.testing.assert_array_equal(shares, [[0.5, 1]] * 300)
 
 
 def test_the_largest_change_and_outlier_come_first(ax, rng):

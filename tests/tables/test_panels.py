@@ -188,3 +188,11 @@ def test_prices_are_told_from_observations(rng):
     steps = pd.DataFrame(rng.normal(size=(200, 5)))
     assert look_like_prices(100 + steps.cumsum())
     assert not look_like_prices(100 + steps)
+
+
+def test_a_code_for_gaps_leaves_labels_and_weights_alone(file):
+    panel = read_panel(file("id,8,9\n8,1,9\n9,9,2\n10,3,4\n"), missing=9).data
+    assert (list(panel), list(panel.index), panel.count().sum()) == ([8, 9], [8, 9, 10], 4)
+    listed = read_table(file("user,item,stars,weight\n9,a,9,1\n9,b,2,9\n8,a,3,1\n"), missing=9)
+    np.testing.assert_array_equal(listed.data.values, [np.nan, 2, 3])
+    assert listed.weights.tolist() == [1, 9, 1]

@@ -2,13 +2,15 @@
 
 import os
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import click
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse
 
 from factorcorr import tables
@@ -89,6 +91,7 @@ def _read_observations(
         in_order = "half_life" in settings
         data, summary = tables.stream_panel(path, prices=prices, in_order=in_order, **options)
         account = [summary]
+        stack.enter_context(_blaming(path))
         if address:
             stack.enter_context(_client(address))
     else:
@@ -98,9 +101,21 @@ def _read_observations(
             data = tables.returns_from_prices(data)
         elif look_like_prices(data):
             account.append("The columns wander as prices do. If they are prices, pass --prices.")
+    needs_order = prices or "half_life" in settings
+    if needs_order and not isinstance(data.index, pd.DatetimeIndex):
+        account.append("Took the last row as the newest.")
     if prices:
         account.append("Turned the prices into simple returns, with none across a gap.")
     return Problem(data, account, arguments)
+
+
+@contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    """Name the data set if a part of it turns out to be damaged, long after it was opened."""
+    try:
+        yield
+    except pa.ArrowException as error:
+        raise InputError(f"{path} cannot be streamed as Parquet: {error}") from error
 
 
 def _client(address: str) -> Any:

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from factorcorr.core.decomposition import Decomposition
 from factorcorr.core.entries import Entries
 from factorcorr.core.factor_model import FactorModel
-from factorcorr.core.inputs import as_table
+from factorcorr.core.inputs import as_symmetric, as_table
 from factorcorr.core.samples import as_entries, is_listed
 from factorcorr.core.types import FloatArray, IntArray, Labels, MatrixLike
 from factorcorr.plots.style import BLANK, BLUE, axes, label_texts, set_ticks, spread
@@ -89,19 +89,21 @@ def gaps(data: MatrixLike | Entries, *, symmetric: bool = False, ax: Axes | None
         Whether a known cell stands for its mirror image too.
     ax : matplotlib.axes.Axes, optional
     """
-    entries = as_entries(data, "data", symmetric=symmetric)
-    known = ~np.isnan(entries.values) if is_listed(data) else slice(None)
-    (height, width), rows, cols = entries.shape, entries.rows[known], entries.cols[known]
-    down, across = (np.arange(size) * min(size, MOST_CELLS) // size for size in (height, width))
-    sizes = np.outer(np.bincount(down), np.bincount(across))
-
-    def counts(i: IntArray, j: IntArray) -> IntArray:
-        return np.bincount(down[i] * sizes.shape[1] + across[j], minlength=sizes.size)
-
-    found = counts(rows, cols)
-    if symmetric:
-        found += counts(cols[rows != cols], rows[rows != cols])
-    share = np.minimum(found.reshape(sizes.shape) / sizes, 1.0)
+    if is_listed(data):
+        entries = as_entries(data, "data", symmetric=symmetric)
+        shape, row_labels, col_labels = entries.shape, entries.row_labels, entries.col_labels
+        down, across = map(_block_starts, shape)
+        found = _count_listed(entries, down, across, symmetric)
+    else:
+        table = (as_symmetric if symmetric else as_table)(data, "data")
+        shape, row_labels, col_labels = table.values.shape, table.rows, table.columns
+        down, across = map(_block_starts, shape)
+        bands = [
+            np.count_nonzero(~np.isnan(band), axis=0) for band in np.split(table.values, down[1:])
+        ]
+        found = np.add.reduceat(bands, across, axis=1)
+    sizes = np.outer(np.diff(down, append=shape[0]), np.diff(across, append=shape[1]))
+    share = np.minimum(found / sizes, 1.0)
     ax = axes(ax)
     shades = LinearSegmentedColormap.from_list("known", ["#e9ecef", BLUE])
     image = ax.imshow(
@@ -112,8 +114,7 @@ def gaps(data: MatrixLike | Entries, *, symmetric: bool = False, ax: Axes | None
     else:
         keys = [Patch(color=shades(1.0), label="known"), Patch(color=shades(0.0), label="blank")]
         ax.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
-    firsts = (np.flatnonzero(np.diff(bins, prepend=-1)) for bins in (down, across))
-    _label(ax, entries.row_labels, next(firsts), entries.col_labels, next(firsts))
+    _label(ax, row_labels, down, col_labels, across)
     return ax
 
 
@@ -153,6 +154,22 @@ def colour_limits(values: FloatArray) -> tuple[float, float]:
         high = max(abs(low), abs(high)) or 1.0
         low = -high
     return float(low), float(high)
+
+
+def _block_starts(size: int) -> IntArray:
+    count = min(size, MOST_CELLS)
+    return np.arange(count) * size // count
+
+
+def _count_listed(
+    entries: Entries, down: IntArray, across: IntArray, symmetric: bool
+) -> FloatArray:
+    known = ~np.isnan(entries.values)
+    rows, cols = entries.rows[known], entries.cols[known]
+    if symmetric:
+        rows, cols = np.r_[rows, cols[rows != cols]], np.r_[cols, rows[rows != cols]]
+    edges = np.r_[down, entries.shape[0]], np.r_[across, entries.shape[1]]
+    return np.histogram2d(rows, cols, edges)[0]
 
 
 def _draw(

@@ -115,7 +115,7 @@ class Block:
             )
 
     def values(self) -> FloatArray:
-        """Return the body, in which every cell must be a number or blank."""
+        """Return the body, in which every cell must be a number, with the user's codes blanked."""
         body = self.body
         if (words := body.kinds == WORD).any():
             row, column = map(int, np.unravel_index(words.argmax(), words.shape))
@@ -130,6 +130,9 @@ class Block:
                 f"{text} if it marks a gap, or leave the {body.unit} out with "
                 f"{self.skip_option(row)}."
             )
+        # Only now, because the same number may be a row's id or a column's name.
+        if codes := self.options.codes:
+            body.numbers[np.isin(body.numbers, codes)] = np.nan
         return body.numbers
 
     def column_labels(self) -> Labels:
@@ -181,14 +184,12 @@ def key(label: Any) -> str:
 
 
 def with_missing(grid: Grid, options: Options) -> Grid:
-    """Blank the cells that hold one of the user's codes. The grid's arrays are changed."""
-    for code in map(str, options.missing):
-        try:
-            found = grid.numbers == float(code.replace(",", "."))
-        except ValueError:
-            found = grid.kinds == WORD
-            found[found] = np.array(grid.text(*np.nonzero(found)), object) == code.strip()
-        grid.numbers[found], grid.kinds[found] = np.nan, MISSING
+    """Blank the cells that hold one of the user's words for a gap. The grid is changed."""
+    if words := [str(code).strip() for code in options.missing]:
+        found = grid.kinds == WORD
+        for column in np.flatnonzero(found.any(axis=0)):
+            rows = np.flatnonzero(found[:, column])
+            grid.kinds[rows[np.isin(grid.text(rows, column), words)], column] = MISSING
     return grid
 
 

@@ -84,9 +84,9 @@ def _pieces(data: bytes) -> Iterator[bytes]:
 def _split_plain(text: bytes, delimiter: bytes) -> Any:
     """Cut at each delimiter, four times as fast as a parser. Give None if quotes need a parser."""
     codes = np.frombuffer(text, np.uint8)
-    stops = np.flatnonzero(codes == delimiter[0])
-    edges = np.zeros(2 * len(stops), np.int32)
-    edges[1::2], edges[2::2] = stops, stops[:-1] + 1
+    cuts = np.flatnonzero(codes == delimiter[0])
+    edges = np.zeros(2 * len(cuts), np.int32)
+    edges[1::2], edges[2::2] = cuts, cuts[:-1] + 1
     starts, stops = edges[::2], edges[1::2]
     if b'"' in text:
         is_quote = codes == ord('"')

@@ -157,19 +157,21 @@ def _read(block: Block, keys: tuple[int, int], is_main: bool) -> _List:
         block.check_labelled(column)
     encoded = [_encoded(block, column) for column in keys]
     numbers = block.without_columns(*keys)
-    values = numbers.values()
-    weight = _weight_column(numbers)
-    value = int(weight == 0)
+    weight, weights = _weight_column(numbers), None
+    if weight is not None:
+        weights = numbers.body.numbers[:, weight].copy()
+        numbers = numbers.without_columns(weight)
+    values = numbers.values()[:, 0]
     if is_main:
         doubts.check_finite(numbers)
-        doubts.check_codes(numbers.keep_columns(np.arange(values.shape[1]) == value))
+        doubts.check_codes(numbers)
     return _List(
         block,
         names=[block.name(column) for column in keys],
         codes=[codes for codes, _ in encoded],
         texts=[texts for _, texts in encoded],
-        values=values[:, value],
-        weights=None if weight is None else np.ascontiguousarray(values[:, weight]),
+        values=values,
+        weights=weights,
     )
 
 
@@ -188,7 +190,7 @@ def _weight_column(numbers: Block) -> int | None:
         wrong &= numbers.body.kinds[:, 1 - weight] == NUMBER
     if wrong.any():
         place = numbers.place(int(wrong.argmax()), weight)
-        raise InputError(f"The weight in {place} is blank or negative.")
+        raise InputError(f"The weight in {place} must be a number, and zero or more.")
     numbers.notes.append(f"Column {numbers.handle(weight)} holds the weights.")
     return weight
 

@@ -1,6 +1,7 @@
 """The choices that settle what a file leaves open."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
 from factorcorr.core.arguments import check_choice
@@ -74,3 +75,12 @@ class Options:
             raise InputError(
                 f"delimiter must be one ASCII character, 'tab' or 'space', not {delimiter!r}."
             )
+
+    @property
+    def codes(self) -> list[float]:
+        """Those of `missing` that are numbers."""
+        found = []
+        for code in self.missing:
+            with suppress(ValueError):
+                found.append(float(str(code).replace(",", ".")))
+        return found

@@ -167,7 +167,7 @@ def _write_cell(page: Any, row: int, column: int, cell: Any, style: Any) -> None
     if (
         isinstance(cell, int | float | np.number)
         and not isinstance(cell, bool)
-        and abs(cell) < 1e15
+        and abs(float(cell)) < 1e15
     ):
         page.write_number(row, column, _Exact(cell), style)
         return

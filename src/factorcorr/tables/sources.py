@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, TypeAlias
 
+import numpy as np
+
 from factorcorr.core.errors import InputError
 from factorcorr.core.memory import check_dense
 from factorcorr.tables import binary
@@ -46,7 +48,10 @@ def open_table(source: Source, options: Options, notes: list[str]) -> Any:
     if data[:14].lower() == b"%%matrixmarket":
         with _as_damage("Matrix Market"):
             matrix = binary.read_matrix_market(data)
-        return _typed(None, matrix, options, notes) if isinstance(matrix, Grid) else matrix
+        if isinstance(matrix, Grid):
+            return _typed(None, matrix, options, notes)
+        matrix.data = np.where(np.isin(matrix.data, options.codes), np.nan, matrix.data)
+        return matrix.T if options.transpose else matrix
     return find_table(read_text(data, options), options, notes)
 
 

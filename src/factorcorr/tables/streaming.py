@@ -99,6 +99,12 @@ def _survey(name: str, options: dict[str, Any]) -> tuple[list[str], str | None, 
         dataset = pyarrow.dataset.dataset(name, format="parquet")
         if not (height := dataset.count_rows()):
             raise InputError(f"{name} holds no rows of Parquet data.")
+        for fragment in dataset.get_fragments():
+            if differing := set(fragment.physical_schema.names) ^ set(dataset.schema.names):
+                raise InputError(
+                    f"{fragment.path} and {dataset.files[0]} must have the same columns, but only "
+                    f"one has {min(differing)!r}."
+                )
         files = map(pyarrow.parquet.ParquetFile, dataset.files)
         head = next(batch for file in files for batch in file.iter_batches(_SAMPLE_ROWS))
     except (OSError, pa.ArrowException) as error:
@@ -123,10 +129,9 @@ def _survey(name: str, options: dict[str, Any]) -> tuple[list[str], str | None, 
 def _prepared(part: Any, columns: list[str], time: str | None, options: Options) -> Any:
     try:
         values = part[columns].to_numpy(dtype=float, na_value=np.nan)
-        codes = list(map(float, options.missing))
     except (TypeError, ValueError) as error:
-        raise InputError(f"Streamed values and codes must be numbers: {error}.") from None
-    values = np.where(np.isin(values, codes), np.nan, values) if codes else values
+        raise InputError(f"Streamed values must be numbers: {error}.") from None
+    values = np.where(np.isin(values, options.codes), np.nan, values) if options.codes else values
     if time is None:
         return pd.DataFrame(values, columns=columns, copy=False)
     try:
