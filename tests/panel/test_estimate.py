@@ -312,12 +312,18 @@ def test_every_container_gives_the_same_model(rng):
         )
 
 
-def test_an_early_stop_warns_and_stays_valid(messy):
+@pytest.mark.parametrize("options", [{"tol": 1e-9}, {"method": "likelihood", "rank": 2}])
+def test_an_early_stop_warns_and_stays_valid(messy, options):
     with pytest.warns(fc.ConvergenceWarning) as caught:
-        model = fc.estimate(messy, tol=1e-12, max_iter=2)
+        model = fc.estimate(messy, max_iter=2, **options)
     assert len(caught) == 1
     assert not model.info.converged
     np.linalg.cholesky(model.covariance())
+
+
+def test_a_rank_too_large_for_memory_is_refused(rng):
+    with pytest.raises(MemoryError, match="20,000 factors"):
+        fc.estimate(rng.normal(size=(3, 20_000)), rank=20_000)
 
 
 def test_a_warm_start_matches_variables_by_label(rng):

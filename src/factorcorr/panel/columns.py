@@ -1,4 +1,4 @@
-"""A first look at each column: its count, whether it is usable, and a centre and a scale."""
+"""Each column's moments, and the centre and scale that standardise it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from factorcorr.core.compiled import kernel
-from factorcorr.core.coverage import Meetings
 from factorcorr.core.errors import InputError
-from factorcorr.core.labels import counted, names
+from factorcorr.core.labels import names
 from factorcorr.core.types import FloatArray, IntArray, Labels
 from factorcorr.panel.rows import RawBlock, Rows
 
@@ -55,57 +54,12 @@ class Moments:
         return np.sqrt(self.squares / np.maximum(self.count, 1))
 
 
-class Survey(NamedTuple):
-    """The rows that hold anything, the columns' moments, and the pairs seen together."""
-
-    rows: int
-    moments: Moments
-    meetings: Meetings
-
-
 class Units(NamedTuple):
     """How to standardise each column, and the least miss, in those units, that can be wild."""
 
     centre: FloatArray
     scale: FloatArray
     leeway: FloatArray
-
-
-def survey(block: RawBlock) -> Survey:
-    """Survey one block."""
-    observed = ~np.isnan(block.values)
-    return Survey(int(observed.any(axis=1).sum()), Moments.of(block), Meetings.of(observed))
-
-
-def select(block: RawBlock, columns: IntArray) -> RawBlock:
-    """Keep some columns of one block."""
-    return RawBlock(block.values.take(columns, axis=1), block.weight)
-
-
-def usable(found: Survey, labels: Labels, drop_degenerate: bool) -> IntArray:
-    """Return the columns that have a variance, or say which have none."""
-    if found.rows < 2:
-        raise InputError(
-            f"data has {counted(found.rows, 'row')} with values, but a covariance needs at least "
-            "2. Rows are observations and columns are variables."
-        )
-    moments = found.moments
-    varies = moments.least < moments.greatest
-    if not varies.all() and not (drop_degenerate and varies.any()):
-        faults = {
-            "no values": moments.count == 0,
-            "only one value": moments.count == 1,
-            "a constant value": (moments.count > 1) & ~varies,
-        }
-        listed = "; ".join(
-            f"{fault} in {names(labels, np.flatnonzero(columns))}"
-            for fault, columns in faults.items()
-            if columns.any()
-        )
-        remedy = " Pass drop_degenerate=True to fit the rest." if varies.any() else ""
-        raise InputError(f"Some columns of data have no variance to estimate: {listed}.{remedy}")
-    check_range(moments, labels)
-    return np.flatnonzero(varies)
 
 
 def check_range(moments: Moments, labels: Labels) -> None:

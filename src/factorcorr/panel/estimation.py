@@ -1,20 +1,19 @@
 """``estimate``: from a table of observations with gaps to a factor model."""
 
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from factorcorr.core.arguments import check_choice, check_integer, check_number, generator, is_auto
-from factorcorr.core.coverage import Coverage
 from factorcorr.core.errors import InputError
 from factorcorr.core.factor_model import FactorModel
 from factorcorr.core.info import warn_if_unreliable
 from factorcorr.core.progress import Monitor
-from factorcorr.core.types import Auto, Labels, MatrixLike, Seed
-from factorcorr.panel import columns, findings, overlap, warm_start
+from factorcorr.core.types import Auto, MatrixLike, Seed
+from factorcorr.panel import findings, overlap
 from factorcorr.panel.likelihood import Settings, fit_likelihood
 from factorcorr.panel.rows import LEAST_ROWS, open_rows
+from factorcorr.panel.table import Panel
 from factorcorr.panel.two_step import complete_pairwise
 
 _HOW = {
@@ -22,6 +21,7 @@ _HOW = {
     "likelihood": "by Gaussian maximum likelihood",
     "pairwise": "through pairwise correlations",
 }
+_TOLERANCES = {"robust": 1e-3, "likelihood": 1e-5}
 #: Looking for links takes time quadratic in the variables, so beyond this it must be asked for.
 _MOST_LINKED = 20_000
 
@@ -75,7 +75,7 @@ def estimate(
         this. The default is 1e-3 for "robust" (less in a very long table), 1e-5 for "likelihood",
         and that of `complete` for "pairwise".
     max_iter : int, optional
-        The iteration limit once the rank is chosen. The default is 2000; "pairwise" takes that
+        The iteration limit of each fit in the search. The default is 2000; "pairwise" takes that
         of `complete`.
     random_state : int or numpy.random.Generator
         Seeds the search for factors.
@@ -108,53 +108,38 @@ def estimate(
     check_choice("residual", residual, ("auto", "diagonal", "sparse"))
     _check_combination(method, min_overlap, start)
     half_life = None if half_life is None else check_number("half_life", half_life, 1)
-    stopping: dict[str, Any] = {}
-    if tol is not None:
-        stopping["tol"] = check_number("tol", tol, ends="()")
-    if max_iter is not None:
-        stopping["max_iter"] = check_integer("max_iter", max_iter, 1)
-    rng, robust = generator(random_state), method == "robust"
+    stopping, rng = _given_stopping(tol, max_iter), generator(random_state)
 
     least_rows = overlap.BLOCK_ROWS if method == "pairwise" else LEAST_ROWS
     with open_rows(data, n_jobs, half_life, least_rows) as rows:
-        seen = rows.total(columns.survey)
-        width, kept = len(seen.moments.count), columns.usable(seen, rows.labels, drop_degenerate)
-        labels, dropped = _split_labels(rows.labels, width, kept)
-        if len(dropped):
-            rows = rows.map(columns.select, kept)
-            seen = rows.total(columns.survey)
-        factors = None if is_auto(rank) else check_integer("rank", rank, 0, len(kept))
-        if residual == "auto" and not (robust and len(kept) <= _MOST_LINKED):
+        panel = Panel.of(rows, drop_degenerate)
+        size = len(panel.kept)
+        factors = None if is_auto(rank) else check_integer("rank", rank, 0, size)
+        if residual == "auto" and (method != "robust" or size > _MOST_LINKED):
             residual = "diagonal"
+        how = _HOW[method] + (f", with a half-life of {half_life:g} rows," if half_life else "")
 
         if method == "pairwise":
-            least = min(10, seen.rows / 2) if min_overlap is None else min_overlap
-            options = {"rank": rank, "residual": residual, "random_state": rng, **stopping}
-            options |= {"n_jobs": n_jobs, "progress": progress}
-            model, discounted = complete_pairwise(rows, seen.moments, labels, least, options), None
-        else:
-            units = (
-                columns.robust_units(rows, seen.moments)
-                if robust
-                else columns.plain_units(seen.moments)
-            )
-            first = None
-            if start is not None:
-                positions = warm_start.positions_in(start, labels, kept, width)
-                first = warm_start.starting_fit(start, positions, units)
-            stopping = {"tol": 1e-3 if robust else 1e-5, "max_iter": 2000, **stopping}
-            settings = Settings(robust, factors, residual, **stopping)
-            with Monitor("estimate", progress) as monitor:
-                model, discounted = fit_likelihood(rows, units, settings, first, rng, monitor)
+            options = {"rank": rank, "residual": residual, "n_jobs": n_jobs, "progress": progress}
+            model = complete_pairwise(panel, min_overlap, random_state=rng, **options, **stopping)
+            return findings.with_coverage(model, panel, np.zeros(size, int), how)
 
-    model = _reported(replace(model, labels=labels), seen, discounted, dropped, method, half_life)
-    if method != "pairwise":  # `complete` has done the same for its own fit.
-        assert model.coverage is not None
-        concerns = findings.of_identification(model.coverage, model.rank, labels, rng)
-        concerns += findings.of_boundary(model.form, labels)
-        model = replace(model, findings=(*model.findings, *concerns))
-        warn_if_unreliable(model.info, model.findings)
+        stopping = {"tol": _TOLERANCES[method], "max_iter": 2000, **stopping}
+        settings = Settings(method == "robust", factors, residual, **stopping)
+        with Monitor("estimate", progress) as monitor:
+            model, discounted = fit_likelihood(panel, settings, start, rng, monitor)
+    model = findings.with_concerns(findings.with_coverage(model, panel, discounted, how), rng)
+    warn_if_unreliable(model.info, model.findings)
     return model
+
+
+def _given_stopping(tol: Any, max_iter: Any) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    if tol is not None:
+        given["tol"] = check_number("tol", tol, ends="()")
+    if max_iter is not None:
+        given["max_iter"] = check_integer("max_iter", max_iter, 1)
+    return given
 
 
 def _check_combination(method: str, min_overlap: Any, start: Any) -> None:
@@ -166,33 +151,3 @@ def _check_combination(method: str, min_overlap: Any, start: Any) -> None:
         raise InputError(f"start must be a FactorModel, not {type(start).__name__}.")
     if start is not None and method == "pairwise":
         raise InputError('method="pairwise" cannot use a start.')
-
-
-def _split_labels(labels: Labels, width: int, kept: Any) -> tuple[Labels, Any]:
-    """Return the labels of the kept columns, and the labels or positions of the others."""
-    dropped = np.delete(np.arange(width), kept)
-    if labels is None:
-        return None, dropped
-    return labels[kept] if dropped.size else labels, labels[dropped]
-
-
-def _reported(
-    model: FactorModel,
-    seen: columns.Survey,
-    discounted: Any,
-    dropped: Any,
-    method: str,
-    half_life: float | None,
-) -> FactorModel:
-    used = seen.moments.count.astype(int)
-    # Two variables that each fill more than half the rows must meet.
-    unseen = 0 * used if 2 * used.min() > seen.rows else seen.meetings.unseen_counts()
-    discounted = np.zeros_like(used) if discounted is None else discounted
-    coverage = Coverage(seen.rows, used, discounted, int(unseen.sum()) // 2, seen.meetings, dropped)
-    how = _HOW[method] + ("" if half_life is None else f", with a half-life of {half_life:g} rows,")
-    return replace(
-        model,
-        source=findings.describe(coverage, model.labels, how),
-        findings=(*findings.of_coverage(coverage, model.labels, unseen), *model.findings),
-        coverage=coverage,
-    )

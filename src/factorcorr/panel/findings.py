@@ -1,19 +1,43 @@
 """What to know about an estimate: rows used, pairs never seen, and cells discounted."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from factorcorr.core.coverage import Coverage, Meetings
 from factorcorr.core.entries import Entries
 from factorcorr.core.factor_form import FactorForm
+from factorcorr.core.factor_model import FactorModel
 from factorcorr.core.info import Concern, Finding
 from factorcorr.core.labels import cell, counted, name, names
 from factorcorr.core.types import IntArray, Labels
+from factorcorr.panel.table import Panel
 
 #: A uniqueness below this cannot be told from zero at the default tolerances.
 _BOUNDARY = 1e-4
 
 
-def describe(coverage: Coverage, labels: Labels, how: str) -> str:
+def with_coverage(model: FactorModel, panel: Panel, discounted: IntArray, how: str) -> FactorModel:
+    """Add the labels and what was seen of the table. `how` names the method in the summary."""
+    used, labels = panel.moments.count.astype(int), panel.labels
+    # Two variables that each fill more than half the rows must meet.
+    unseen = 0 * used if 2 * used.min() > panel.count else panel.meetings.unseen_counts()
+    pairs = int(unseen.sum()) // 2
+    coverage = Coverage(panel.count, used, discounted, pairs, panel.meetings, panel.dropped)
+    found = (*_of_coverage(coverage, labels, unseen), *model.findings)
+    source = _describe(coverage, labels, how)
+    return replace(model, labels=labels, source=source, findings=found, coverage=coverage)
+
+
+def with_concerns(model: FactorModel, rng: np.random.Generator) -> FactorModel:
+    """Add what the data leave undetermined, and the variables on the boundary."""
+    found = list(model.findings)
+    if model.coverage is not None:
+        found += _of_identification(model.coverage, model.rank, model.labels, rng)
+    return replace(model, findings=(*found, *_of_boundary(model.form, model.labels)))
+
+
+def _describe(coverage: Coverage, labels: Labels, how: str) -> str:
     """Say what was fitted, and from how many rows."""
     used = coverage.rows_used
     table = f"{counted(coverage.rows, 'row')} of {counted(len(used), 'variable')}"
@@ -27,7 +51,7 @@ def describe(coverage: Coverage, labels: Labels, how: str) -> str:
     )
 
 
-def of_coverage(coverage: Coverage, labels: Labels, unseen: IntArray) -> list[Finding]:
+def _of_coverage(coverage: Coverage, labels: Labels, unseen: IntArray) -> list[Finding]:
     """Report dropped columns, discounted cells, and pairs that only the model connects."""
     found = []
     if count := len(coverage.dropped):
@@ -54,7 +78,7 @@ def of_coverage(coverage: Coverage, labels: Labels, unseen: IntArray) -> list[Fi
     return found
 
 
-def of_boundary(form: FactorForm, labels: Labels) -> list[Finding]:
+def _of_boundary(form: FactorForm, labels: Labels) -> list[Finding]:
     """Report the variables that the factors explain completely."""
     boundary = np.flatnonzero(form.residual.diagonal() < _BOUNDARY).tolist()
     message = (
@@ -64,7 +88,7 @@ def of_boundary(form: FactorForm, labels: Labels) -> list[Finding]:
     return [Finding(Concern.BOUNDARY, message, tuple(boundary))] if boundary else []
 
 
-def of_identification(
+def _of_identification(
     coverage: Coverage, rank: int, labels: Labels, rng: np.random.Generator
 ) -> list[Finding]:
     """Report the unseen pairs that the seen ones do not determine at this rank."""

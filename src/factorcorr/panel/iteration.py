@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     fit: Fit
     objective: float
     optimality: float
+    steps: int = 0
 
 
 def maximise(problem: Problem, fit: Fit, tol: float, max_iter: int, callback: Callback) -> Outcome:
@@ -33,7 +34,7 @@ def maximise(problem: Problem, fit: Fit, tol: float, max_iter: int, callback: Ca
         fit = step(problem, fit)[1]
     best, retreat, slack = Outcome(fit, np.inf, np.inf), fit, 0.0
     previous, run = fit, 0
-    for _ in range(max_iter):
+    for steps in range(1, max_iter + 1):
         objective, plain = step(problem, fit)
         rise = objective - best.objective
         if fit is retreat:
@@ -49,11 +50,11 @@ def maximise(problem: Problem, fit: Fit, tol: float, max_iter: int, callback: Ca
         best, retreat = Outcome(fit, objective, optimality), plain
         callback(best.optimality)
         if best.optimality <= tol:
-            break
+            return best._replace(steps=steps)
         overshot = (_flat(bold) - _flat(fit)) @ (_flat(bold) - _flat(previous)) < 0
         run = 0 if overshot or brisk else run
         fit, previous, run = _carried_on(previous, bold, run / (run + 3)), bold, run + 1
-    return best
+    return best._replace(steps=max_iter)
 
 
 def distance(one: Fit, other: Fit) -> float:

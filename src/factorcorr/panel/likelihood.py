@@ -1,6 +1,7 @@
 """The two methods that work on the likelihood of the observed cells."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -14,13 +15,15 @@ from factorcorr.core.rotation import principal_axes
 from factorcorr.core.types import FloatArray, IntArray
 from factorcorr.panel import links
 from factorcorr.panel.blocks import Block, squares, standardise
-from factorcorr.panel.columns import Units
+from factorcorr.panel.columns import plain_units, robust_units
 from factorcorr.panel.em import Problem
+from factorcorr.panel.factors import Stage
 from factorcorr.panel.fit import Fit
-from factorcorr.panel.iteration import maximise
+from factorcorr.panel.iteration import Outcome, maximise
 from factorcorr.panel.residuals import Residuals
-from factorcorr.panel.rows import Rows
 from factorcorr.panel.search import Search
+from factorcorr.panel.table import Panel
+from factorcorr.panel.warm_start import starting_fit
 
 #: With this many rows, a variable's own tails count as much as the typical ones.
 _ROWS_FOR_TAILS = 250
@@ -37,64 +40,84 @@ class Settings:
     max_iter: int
 
 
+class _Parts(NamedTuple):
+    """A row's distribution in standard units. `doubt` is variance that no link shares."""
+
+    loadings: FloatArray
+    mean: FloatArray
+    noise: FloatArray
+    doubt: FloatArray | float
+
+
 def fit_likelihood(
-    rows: Rows,
-    units: Units,
+    panel: Panel,
     settings: Settings,
-    start: Fit | None,
+    start: FactorModel | None,
     rng: np.random.Generator,
     monitor: Monitor,
 ) -> tuple[FactorModel, IntArray]:
     """Return a model with no labels or findings yet, and the cells discounted in each column."""
-    robust, tol, may_link = settings.robust, settings.tol, settings.residual != "diagonal"
-    blocks = rows.map(standardise, units)
-    search = Search(blocks, units.leeway if robust else None, may_link, rng, monitor)
+    robust, may_link = settings.robust, settings.residual != "diagonal"
+    units = robust_units(panel.rows, panel.moments) if robust else plain_units(panel.moments)
+    first = None if start is None else starting_fit(start, panel, units)
+    blocks, leeway = panel.rows.map(standardise, units), units.leeway if robust else None
+    search = Search(blocks, leeway, may_link, settings.max_iter, rng, monitor)
+    residuals = choice = None
     if settings.rank is None:
-        stage, residuals, choice = search.best_rank(start)
+        stage, residuals, choice = search.best_rank(first)
     else:
-        stage, choice = search.at_rank(settings.rank, start, with_prior=robust), None
-    problem, (fit, objective, optimality) = stage.problem, stage.outcome
-    if not robust and problem.prior is not None:  # The priors served only to choose the rank.
-        problem, fit = replace(problem, prior=None), Fit(fit.coefficients, fit.noise)
-        optimality = np.inf
-    if optimality > tol:
-        fit, objective, optimality = maximise(problem, fit, tol, settings.max_iter, monitor)
+        stage = search.at_rank(settings.rank, first, with_prior=robust)
+    problem, (fit, objective, optimality, _) = stage.problem, _converged(stage, settings, monitor)
 
-    size = len(fit.noise)
+    size, totals = len(fit.noise), problem.totals
     between = scipy.sparse.csr_array((size, size))
     if may_link:
-        if settings.rank is not None:
-            residuals = Residuals(problem, fit, wants_pairs=True)
-        if settings.residual == "sparse" or links.shows_links(residuals.pairs):
-            between = links.linked(residuals.pairs, size)
+        pairs = (residuals or Residuals(problem, fit, wants_pairs=True)).pairs
+        if settings.residual == "sparse" or links.shows_links(pairs):
+            between = links.linked(pairs, size)
 
-    loadings, mean, noise, specific = (
-        _predictive(problem, fit) if robust else (fit.loadings, fit.mean, fit.noise, fit.noise)
-    )
-    variance = np.sum(loadings**2, axis=1) + specific
-    root = scipy.sparse.diags_array(np.sqrt(noise / variance))
-    half = scipy.sparse.triu(root @ between @ root)
-    residual = scipy.sparse.csr_array(half + half.T + scipy.sparse.diags_array(specific / variance))
-    form = FactorForm(principal_axes(loadings / np.sqrt(variance)[:, None]), residual)
-
-    totals = problem.totals
+    parts = _predictive(problem, fit) if robust else _Parts(fit.loadings, fit.mean, fit.noise, 0.0)
+    form, variance = _standardised(parts, between)
+    if robust:
+        # A variance from few rows is uncertain, and its posterior mean lies above its estimate.
+        variance *= np.maximum(totals.counts - 1, 1.0) / np.maximum(totals.counts - 3, 0.5)
     info = Info(
-        Status.CONVERGED if optimality <= tol else Status.ITERATION_LIMIT,
+        Status.CONVERGED if optimality <= settings.tol else Status.ITERATION_LIMIT,
         len(monitor.history),
         optimality,
         float((objective + totals.counts @ np.log(units.scale)) / totals.rows),
         rank_choice=choice,
         history=tuple(monitor.history),
     )
-    if robust:
-        # A variance from few rows is uncertain, and its posterior mean lies above its estimate.
-        variance *= np.maximum(totals.counts - 1, 1.0) / np.maximum(totals.counts - 3, 0.5)
-    location, spread = units.centre + units.scale * mean, units.scale * np.sqrt(variance)
+    location, spread = units.centre + units.scale * parts.mean, units.scale * np.sqrt(variance)
     return FactorModel(form, info, "", location=location, spread=spread), stage.discounted
 
 
-def _predictive(problem: Problem, fit: Fit) -> tuple[FloatArray, ...]:
-    """Return the loadings, mean, linkable noise and whole specific variance of a new row.
+def _converged(stage: Stage, settings: Settings, monitor: Monitor) -> Outcome:
+    """Carry the search's last fit on to the caller's tolerance."""
+    problem, outcome, _ = stage
+    fit, budget = outcome.fit, settings.max_iter - outcome.steps
+    if not settings.robust and problem.prior is not None:  # It served only to choose the rank.
+        problem, fit = replace(problem, prior=None), Fit(fit.coefficients, fit.noise)
+        budget = settings.max_iter
+    elif outcome.optimality <= settings.tol or not budget:
+        return outcome
+    return maximise(problem, fit, settings.tol, budget, monitor)
+
+
+def _standardised(parts: _Parts, between: Any) -> tuple[FactorForm, FloatArray]:
+    """Return the correlations and the variances, given the correlations `between` the noises."""
+    specific = parts.noise + parts.doubt
+    variance = np.sum(parts.loadings**2, axis=1) + specific
+    root = scipy.sparse.diags_array(np.sqrt(parts.noise / variance))
+    half = scipy.sparse.triu(root @ between @ root)
+    residual = scipy.sparse.csr_array(half + half.T + scipy.sparse.diags_array(specific / variance))
+    loadings = principal_axes(parts.loadings / np.sqrt(variance)[:, None])
+    return FactorForm(loadings, residual), variance
+
+
+def _predictive(problem: Problem, fit: Fit) -> _Parts:
+    """Return the distribution of a new row.
 
     Row weights sharpen the estimate of the structure, but a new row may be wild, so the mean and
     the size of each part come from all rows alike. Doubt about the loadings is risk too.
@@ -109,7 +132,7 @@ def _predictive(problem: Problem, fit: Fit) -> tuple[FloatArray, ...]:
     identity = packed.pack(np.eye(fit.rank))
     doubt = growth * fit.doubt[:, : len(identity)] @ identity
     mean = fit.coefficients @ scores / problem.totals.rows + misses / (counts + 1)
-    return fit.loadings * np.sqrt(growth), mean, noise, noise + doubt
+    return _Parts(fit.loadings * np.sqrt(growth), mean, noise, doubt)
 
 
 def _sizes(block: Block, fit: Fit) -> tuple[FloatArray, ...]:

@@ -7,6 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from factorcorr.core.info import RankChoice
+from factorcorr.core.memory import check_dense
+from factorcorr.core.packed import packed_size
 from factorcorr.core.types import Callback, FloatArray
 from factorcorr.panel import factors
 from factorcorr.panel.blocks import Block, Totals, totals
@@ -20,12 +22,14 @@ from factorcorr.panel.rows import Rows
 from factorcorr.panel.screening import screened
 from factorcorr.panel.spectrum import leading
 
-MOST_FACTORS = 64
+_MOST_FACTORS = 64
 _CANDIDATES = 16
 #: A factor must raise the log evidence by this much.
 _LEAST_GAIN = 2.0
 _TRIAL_STEPS = 40
 _MOST_SCREENINGS = 5
+#: Floors on the prior variances: one lets a factor fade, and one keeps those that were asked for.
+_FREE, _HELD = 1e-8, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,7 @@ class Search:
     rows: Rows
     leeway: FloatArray | None
     may_link: bool
+    max_iter: int
     rng: np.random.Generator
     callback: Callback
 
@@ -55,8 +60,9 @@ class Search:
 
     def at_rank(self, rank: int, start: Fit | None, *, with_prior: bool) -> Stage:
         """Fit exactly `rank` factors."""
-        # The floor keeps the factors that were asked for from fading.
-        least_variance = 0.02 if with_prior else None
+        shape = (8 * len(self.totals.counts), packed_size(rank + 1))
+        check_dense(shape, f"The moments of {rank:,} factors")
+        least_variance = _HELD if with_prior else None
         fit = self._empty() if start is None else start
         stage = self._settled(factors.strongest(fit, self.totals, rank), least_variance)
         while (lacking := rank - stage.fit.rank) > 0:
@@ -71,18 +77,18 @@ class Search:
     def best_rank(self, start: Fit | None) -> tuple[Stage, Residuals, RankChoice]:
         """Add factors while they raise the evidence. From a `start`, add only clear ones."""
         size = len(self.totals.counts)
-        most = min(size - 1, max(int(self.totals.rows) - 2, 0), MOST_FACTORS)
+        most = min(size - 1, max(int(self.totals.rows) - 2, 0), _MOST_FACTORS)
         fit = self._empty() if start is None else factors.strongest(start, self.totals, most)
-        stage = self._pruned(self._settled(fit, 1e-8))
-        for _ in range(2 * MOST_FACTORS):
+        stage = self._pruned(self._settled(fit, _FREE))
+        for _ in range(2 * _MOST_FACTORS):
             residuals = Residuals(stage.problem, stage.fit, wants_pairs=self.may_link)
             values, vectors = residuals.directions(_CANDIDATES, self.rng)
             grown = self._grown(stage, residuals, values, vectors, most, eager=start is None)
             if grown is None:
                 break
-            stage = self._settled(grown.fit, 1e-8)
+            stage = self._settled(grown.fit, _FREE)
         if size <= factors.FEW_VARIABLES and (smaller := self._shrunk(stage)) is not stage:
-            stage = self._settled(smaller.fit, 1e-8)
+            stage = self._settled(smaller.fit, _FREE)
             residuals = Residuals(stage.problem, stage.fit, wants_pairs=self.may_link)
             values = residuals.directions(_CANDIDATES, self.rng)[0]
         return stage, residuals, factors.evidence(stage, values, residuals.noise_edge, most)
@@ -92,7 +98,8 @@ class Search:
         return Fit.of(np.empty((size, 0)), np.zeros(size), np.ones(size))
 
     def _refit(self, problem: Problem, fit: Fit) -> Outcome:
-        return maximise(problem, fit, self._tolerance, _TRIAL_STEPS, self.callback)
+        steps = min(self.max_iter, _TRIAL_STEPS)
+        return maximise(problem, fit, self._tolerance, steps, self.callback)
 
     @property
     def _tolerance(self) -> float:

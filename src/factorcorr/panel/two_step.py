@@ -8,19 +8,18 @@ import numpy as np
 from factorcorr.core.entries import Entries
 from factorcorr.core.errors import InputError
 from factorcorr.core.factor_model import FactorModel
-from factorcorr.core.types import Labels
 from factorcorr.panel.blocks import standardise, totals
-from factorcorr.panel.columns import Moments, plain_units
+from factorcorr.panel.columns import plain_units
 from factorcorr.panel.overlap import correlate
-from factorcorr.panel.rows import Rows
+from factorcorr.panel.table import Panel
 
 
-def complete_pairwise(
-    rows: Rows, moments: Moments, labels: Labels, min_overlap: float, options: dict[str, Any]
-) -> FactorModel:
+def complete_pairwise(panel: Panel, min_overlap: float | None, **options: Any) -> FactorModel:
     """Return the model that `complete` fits with these `options`, with means and scales."""
     from factorcorr.correlation.completion import complete
 
+    rows, moments, labels = panel.rows, panel.moments, panel.labels
+    min_overlap = min(10, panel.count / 2) if min_overlap is None else min_overlap
     correlation, overlap = correlate(rows, moments)
     first, second = np.nonzero(np.triu((overlap >= min_overlap) & ~np.isnan(correlation), 1))
     if not first.size and len(overlap) > 1:

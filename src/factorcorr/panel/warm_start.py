@@ -4,13 +4,15 @@ import numpy as np
 
 from factorcorr.core.errors import InputError
 from factorcorr.core.factor_model import FactorModel
-from factorcorr.core.types import IntArray, Labels
+from factorcorr.core.types import IntArray
 from factorcorr.panel.columns import Units
 from factorcorr.panel.fit import Fit
+from factorcorr.panel.table import Panel
 
 
-def positions_in(start: FactorModel, labels: Labels, columns: IntArray, width: int) -> IntArray:
-    """Return where each of the kept `columns` of the data stands in `start`, or -1 if it is new."""
+def _positions(start: FactorModel, panel: Panel) -> IntArray:
+    """Return where each of the panel's variables stands in `start`, or -1 if it is new."""
+    labels, width = panel.labels, len(panel.kept) + len(panel.dropped)
     if start.labels is not None and labels is not None:
         positions = start.labels.get_indexer(labels)
         if (positions < 0).all():
@@ -24,11 +26,12 @@ def positions_in(start: FactorModel, labels: Labels, columns: IntArray, width: i
         )
     positions = np.full(width, -1)
     positions[np.delete(np.arange(width), dropped)] = np.arange(len(start.form))
-    return positions[columns]
+    return positions[panel.kept]
 
 
-def starting_fit(start: FactorModel, positions: IntArray, units: Units) -> Fit:
-    """Carry the variables at `positions` into the new units; new variables start as noise."""
+def starting_fit(start: FactorModel, panel: Panel, units: Units) -> Fit:
+    """Carry the variables of `start` into the new units; new variables start as noise."""
+    positions = _positions(start, panel)
     known = positions >= 0
     mean, scale = np.zeros(len(known)), np.ones(len(known))
     if start.location is not None and start.spread is not None:
