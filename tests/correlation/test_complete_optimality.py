@@ -150,3 +150,25 @@ def test_an_early_stop_warns_once_and_is_valid(known, options):
     assert not model.info.converged
     assert common(model)[0, 1] == pytest.approx(0.3, abs=1e-7)
     np.linalg.cholesky(model.correlation())
+
+
+def test_many_strong_factors_are_not_taken_for_a_short_sample(rng):
+    loadings = rng.standard_normal((300, 30))
+    loadings *= 0.97 / np.linalg.norm(loadings, axis=1, keepdims=True)
+    noise = np.triu(
+        np.where(rng.random((300, 300)) < 0.6, rng.normal(0, 0.01, (300, 300)), np.nan), 1
+    )
+    known = loadings @ loadings.T + noise + noise.T
+    np.fill_diagonal(known, 1)
+    assert fc.complete(known).rank == 30
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_band_is_completed_without_mirrored_stretches(seed):
+    sample = fc.simulate.example1(240, 3, n_large=0, share=1, noise=0.05, random_state=seed)
+    known = sample.known
+    band = known.cols - known.rows < 30
+    model = fc.complete(known, weights=band)
+    assert np.linalg.norm(common(model) - sample.low_rank()) < 0.1 * np.linalg.norm(
+        sample.low_rank()
+    )

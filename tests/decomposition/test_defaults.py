@@ -220,3 +220,25 @@ ONES = np.ones((3, 3))
 def test_bad_input_is_named(matrix, options, kind, message):
     with pytest.raises(kind, match=message):
         fc.decompose(matrix, **options)
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_blocks_in_a_mostly_zero_matrix_are_low_rank(rng, noise):
+    truth = np.kron(np.eye(5), np.ones((30, 20)))
+    result = fc.decompose(truth + noise * rng.standard_normal(truth.shape))
+    assert (result.rank, result.sparse.nnz) == (5, 0)
+
+
+def test_columns_in_different_units(rng):
+    sample = low_rank_plus_sparse((200, 60), 2, noise=0.1, random_state=rng)
+    units = 10 ** rng.uniform(-2, 3, 60)
+    result = fc.decompose(sample.matrix() * units)
+    assert result.rank == 2
+    assert np.sqrt(np.mean((result.low_rank() / units - sample.low_rank()) ** 2)) < 0.025
+    assert "own noise level" in result.summary()
+
+
+@pytest.mark.parametrize(("shape", "rank"), [((1, 1), 1), ((1, 5), 1), ((3, 3), 2), ((6, 6), 2)])
+def test_tiny_exact_matrices(rng, shape, rank):
+    truth = rng.standard_normal((shape[0], rank)) @ rng.standard_normal((rank, shape[1]))
+    assert error(fc.decompose(truth), truth) < 1e-5

@@ -85,3 +85,9 @@ def test_lanczos_finds_both_ends_outside_a_subspace(rng):
     found = lanczos(lambda x: values * x, rng.standard_normal(100), 30, outside=np.eye(100, 1))
     np.testing.assert_allclose(found.values[[0, -1]], [5, -4])
     assert abs(found.vectors(1)[1, 0]) == pytest.approx(1)
+
+
+def test_lanczos_stays_accurate_on_a_nearly_scalar_operator(rng):
+    values = 1 + 1e-10 * rng.random(500)
+    found = lanczos(lambda x: values * x, rng.standard_normal(500), 60)
+    np.testing.assert_allclose(found.values, 1, atol=2e-10)

@@ -35,6 +35,8 @@ class Decomposition:
         What to know before relying on the result.
     row_labels, col_labels : pandas.Index or None
         The names of the rows and columns.
+    column_scales : ndarray or None
+        Each column's noise relative to ``info.noise``, if the columns differ widely.
     """
 
     left_vectors: FloatArray
@@ -46,6 +48,7 @@ class Decomposition:
     row_labels: Labels = None
     col_labels: Labels = None
     findings: tuple[Finding, ...] = ()
+    column_scales: FloatArray | None = None
 
     def __repr__(self) -> str:
         height, width = self.shape

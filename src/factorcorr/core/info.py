@@ -94,6 +94,7 @@ class Concern(Enum):
     DROPPED = "dropped"
     DISCOUNTED = "discounted"
     MISFIT = "misfit"
+    RESCALED = "rescaled"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from scipy.special import chdtri, fdtri
 
 from factorcorr.core.info import RankChoice
 from factorcorr.solvers.factored.pilot import Fit, Pilot
-from factorcorr.solvers.factored.sample_noise import SMALL, SampleNoise
+from factorcorr.solvers.factored.sample_noise import FEWEST_SAMPLES, SMALL, SampleNoise
 
 _LOOK_AHEAD = 4
 _LEVEL = 0.005
@@ -24,6 +24,11 @@ def choose_rank(
     small = np.count_nonzero(pilot.degrees) <= SMALL or pilot.known <= pilot.size
     if small and compare_fits and (better := _look_ahead(pilot, fit, noise)) is not fit:
         return better, pilot.explain(better, np.zeros(0))
+    if not small and n_samples is None and noise.implied_samples(fit) < FEWEST_SAMPLES:
+        # Many strong factors look like the noise of a very short sample, until they run out.
+        bolder, why = pilot.grow(FEWEST_SAMPLES - 5)
+        if bolder.rank < FEWEST_SAMPLES - 5 and bolder.noise < fit.noise / 4:
+            return bolder, why
     return fit, choice
 
 

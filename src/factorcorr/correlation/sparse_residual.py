@@ -22,8 +22,9 @@ _LARGEST_DENSE_BLOCK = 300
 def with_sparse_residual(form: FactorForm, loss: Term, sample: Sample, noise: float) -> FactorForm:
     """Add to a strict model the pairs that `loss` passes to the sparse part.
 
-    Linked variables form blocks. A block's blanks are filled from one factor of its own, since
-    zeros there would contradict its known pairs, and it is moved to the nearest valid block.
+    Linked variables form blocks. A block's blanks are filled, since zeros there would
+    contradict its known pairs: from one factor if most of those are linked, and otherwise by
+    maximum determinant. Then it is moved to the nearest valid block.
     """
     n, spread = len(form), np.sqrt(form.residual.diagonal())
     excess = loss.sparse(form.loadings)
@@ -70,7 +71,8 @@ def _valid_block(
         return block * min(1.0, (1 - _FLOOR) / -lowest)
     is_known, is_fixed = (pattern[members][:, members].toarray() for pattern in (known, fixed))
     partial, given = block.toarray(), is_known | is_fixed
-    partial = np.where(given, partial, _one_factor(partial, given))
+    close_knit = np.count_nonzero(partial) >= 0.7 * np.count_nonzero(given)
+    partial = np.where(given, partial, _one_factor(partial, given) if close_knit else np.nan)
     np.fill_diagonal(partial, 1.0)
     return nearest(partial, fixed=is_fixed, min_eigenvalue=_FLOOR).correlation() - np.eye(
         len(members)

@@ -8,6 +8,7 @@ import numpy as np
 from factorcorr.core.correction import correction
 from factorcorr.core.info import RankChoice
 from factorcorr.core.samples import Sample
+from factorcorr.decomposition import columns
 from factorcorr.decomposition.parts import Parts, Settings
 from factorcorr.decomposition.programs import Known, Penalties
 from factorcorr.solvers.factored.outliers import OutlierFit
@@ -15,9 +16,17 @@ from factorcorr.solvers.factored.pilot import Fit, Pilot
 from factorcorr.solvers.factored.problem import Correction
 from factorcorr.solvers.factored.sample_noise import SampleNoise
 
+_SMALL = 300
+
 
 def decompose_noisy(sample: Sample, settings: Settings) -> Parts:
     """Solve (5.6) or (5.7), taking from a pilot fit whatever `settings` leaves open."""
+    if (scales := columns.noise_scales(sample, settings)) is None:
+        return _solved(sample, settings)
+    return columns.in_own_units(_solved(columns.divided(sample, scales), settings), scales)
+
+
+def _solved(sample: Sample, settings: Settings) -> Parts:
     known, count = Known(sample, settings), max(len(sample.noisy), 1)
     pilot = known.pilot(outliers=settings.sparse_penalty != math.inf)
     fit, choice = None, None
@@ -61,9 +70,28 @@ def _pilot_fit(pilot: Pilot, sample: Sample, settings: Settings) -> tuple[Fit, R
     covariance = len(variances) == pilot.size and (variances > 0).all()
     allowance = SampleNoise(pilot, variances).allowance if covariance else None
     fit, choice = pilot.grow(settings.rank, allowance)
+    if settings.rank is None and pilot.known <= _SMALL and (sharp := _sharper(pilot, fit)):
+        return sharp, pilot.explain(sharp, np.zeros(0))
+    if settings.rank is None and not fit.rank and pilot.largest_rank <= 3:
+        reason = "The matrix is too small to tell structure from noise, so one factor is kept."
+        return pilot.fill(fit, 1), replace(choice, reason=reason)
     if settings.rank is None:
         return fit, choice
     return pilot.fill(fit, settings.rank), replace(choice, reason="This rank was requested.")
+
+
+def _sharper(pilot: Pilot, fit: Fit) -> Fit | None:
+    """Look for a higher rank at which the misfit collapses: a short spectrum shows no edge."""
+    plain = Pilot(pilot.data, pilot.height, pilot.rng)
+    trial = plain.refit(plain.assess(fit.factors), shrink=0.01)
+    for rank in range(fit.rank + 1, min(fit.rank + 4, pilot.largest_rank)):
+        if (spare := pilot.freedom(rank)) < 1 or fit.noise <= pilot.floor:
+            break
+        trial = plain.fill(trial, rank)
+        # Few spare entries can all be small by chance.
+        if trial.noise < 0.3 * 0.001 ** (1 / spare) * fit.noise:
+            return pilot.assess(trial.factors)
+    return None
 
 
 def _first_penalties(known: Known, pilot: Pilot, fit: Fit | None, count: int) -> Penalties:

@@ -51,6 +51,7 @@ class Parts:
     sparse: scipy.sparse.csr_array
     info: Info
     findings: tuple[Finding, ...] = ()
+    column_scales: FloatArray | None = None
 
     @classmethod
     def from_factors(

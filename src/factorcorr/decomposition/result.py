@@ -42,7 +42,17 @@ def build(
             findings += (Finding(Concern.UNDETERMINED, message, tuple(scarce.tolist())),)
     left, right = parts.left * signs, parts.right * signs
     sparse = parts.sparse * unit
-    return Decomposition(left, parts.values * unit, right, sparse, info, source, *labels, findings)
+    return Decomposition(
+        left,
+        parts.values * unit,
+        right,
+        sparse,
+        info,
+        source,
+        *labels,
+        findings,
+        parts.column_scales,
+    )
 
 
 def _symmetrised(parts: Parts) -> Parts:

@@ -83,7 +83,9 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         check_is_fitted(self)
         spreads = self.singular_values_ / np.sqrt(self.decomposition_.shape[0])
         rows = as_table(checked_rows(self, X, reset=False), "X").values
-        return robust_scores(rows, self.components_, spreads, self.noise_)
+        if (scales := self.decomposition_.column_scales) is None:
+            scales = np.ones(self.n_features_in_)
+        return robust_scores(rows / scales, self.components_ / scales, spreads, self.noise_)
 
     def inverse_transform(self, X: MatrixLike) -> FloatArray:
         """Return the clean, complete rows that have these scores."""

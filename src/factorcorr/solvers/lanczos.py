@@ -74,5 +74,10 @@ def lanczos(
 
 
 def _orthogonalised(vector: FloatArray, basis: FloatArray) -> tuple[FloatArray, float]:
-    vector = vector - (basis @ vector) @ basis
-    return vector, float(np.sqrt(vector @ vector))
+    for _ in range(2):
+        overlaps = basis @ vector
+        vector = vector - overlaps @ basis
+        # If much was removed, its rounding errors are large beside what is left.
+        if (squared := vector @ vector) > overlaps @ overlaps:
+            break
+    return vector, float(np.sqrt(squared))

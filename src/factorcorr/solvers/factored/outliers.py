@@ -111,18 +111,38 @@ class OutlierPilot(Pilot):
         return super().extend(replace(fit, loss=loss), directions, **options)
 
     def repaired(self, fit: Fit) -> Fit:
-        """Rescue misfitted rows, and try doing without the columns that a few rows make up."""
-        if not fit.rank or self.clustered:
+        """Rescue misfitted rows, and move to the right part what is in the wrong one."""
+        if self.clustered:
             return fit
-        fit = self._rescued(fit)
+        fit = self._rescued(self._reclaimed(fit))
         if (local := self._local(fit.factors)).any():
             leaner = self._rescued(self.refit(self.assess(fit.factors[:, ~local])))
-            assert isinstance(fit, OutlierFit)
-            before, after = (self._capped_loss(each, fit.threshold) for each in (fit, leaner))
-            # Noise alone would lend each column this much.
-            if after - before < np.count_nonzero(local) * (1.1 * fit.noise * self.width) ** 2:
-                return leaner
-        return fit
+            fit = leaner if self._as_good(leaner, fit) else fit
+        return super().repaired(fit)
+
+    def _reclaimed(self, fit: Fit) -> Fit:
+        """Turn outliers into factors where that describes them in far fewer numbers.
+
+        A matrix that is mostly zero, such as one of a few blocks, first looks like outliers alone.
+        """
+        assert isinstance(fit, OutlierFit)
+        if fit.rank or fit.flagged.sum() < _PLENTIFUL * self.degrees.sum():
+            return fit
+        limit = float(np.quantile(np.abs(self.data.target[self._sampled]), 0.99))
+        tamed = replace(self.data, target=self.data.target.clip(-limit, limit))
+        plain = Pilot(tamed, self.height, self.rng, self.limit, self.tick).grow()[0]
+        other = self.refit(self.assess(plain.factors))
+        assert isinstance(other, OutlierFit)
+        numbers = other.flagged.sum() / 2 + self.known - self.freedom(other.rank)
+        return (
+            other
+            if other.rank and numbers < 0.25 * fit.flagged.sum() and self._explains(other)
+            else fit
+        )
+
+    def _explains(self, fit: Fit) -> bool:
+        """Tell whether the noise that a fit leaves is clearly less than the data's own size."""
+        return fit.noise**2 < 0.8 * float(np.mean(self.data.target[self._sampled] ** 2))
 
     def _rescued(self, fit: Fit) -> Fit:
         for _ in range(_MOST_RESCUES if fit.rank else 0):
@@ -134,9 +154,10 @@ class OutlierPilot(Pilot):
             fit = self.refit(self.assess(principal(better, self.height)))
         return fit
 
-    def _capped_loss(self, fit: Fit, threshold: float) -> float:
+    def _squares(self, fit: Fit, judge: Fit) -> float:
+        assert isinstance(judge, OutlierFit)
         sizes = np.abs(self.data.residual(fit.factors)) * np.sqrt(self.data.weight)
-        return float(np.sum(np.minimum(sizes, threshold) ** 2))
+        return float(np.sum(np.minimum(sizes, judge.threshold) ** 2))
 
     def _local(self, factors: FloatArray, rows: float | None = None) -> BoolArray:
         """Mark the columns whose weight lies in a small share, or a few `rows`, of either side."""

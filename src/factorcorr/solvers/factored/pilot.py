@@ -15,12 +15,16 @@ from factorcorr.solvers.factored.cells import possible_cells
 from factorcorr.solvers.factored.edge import Evidence, examine, noise_edge, top_eigenvalue
 from factorcorr.solvers.factored.problem import Correction, Problem, Smooth, principal, strengths
 from factorcorr.solvers.factored.terms import Term
+from factorcorr.solvers.lanczos import lanczos
 from factorcorr.solvers.lbfgs import descend
 
 #: Noise below this share of a typical entry counts as none.
 NOISELESS = 1e-9
 _MOST_REPAIRS = 2
 _MOST_ROUNDS = 40
+_PATIENCE = 4
+#: Above this second eigenvalue of the pattern's random walk, information spreads slowly.
+_SLOW_MIXING = 0.75
 _ROUND_STEPS = 40
 
 
@@ -65,7 +69,7 @@ class Pilot:
         self.largest_rank = min(sides)
         #: The spectral norm of unit noise in every cell.
         self.width = math.sqrt(sides[0]) + math.sqrt(sides[1])
-        self._spread = sum(sides)
+        self._sides = sides
 
     def freedom(self, rank: int) -> float:
         """Return the known cells that are left once `rank` factors have been fitted."""
@@ -88,6 +92,7 @@ class Pilot:
         The ridge on a column is that of a Gaussian prior on its rows. It makes the column
         collapse exactly when it cannot be told from noise.
         """
+        unsettled = 0
         for _ in range(_MOST_ROUNDS):
             sizes = strengths(fit.factors, self.height)
             alive = sizes > 0.05 * shrink * self._edge(fit) / self.share + self.floor
@@ -97,7 +102,8 @@ class Pilot:
             smooth = Smooth(Problem(self.size, self.height, terms), terms, ridge)
             factors, settled = self._descend(smooth, factors, accuracy * self.size * fit.noise**2)
             before, fit = fit, self.assess(principal(factors, self.height))
-            if settled and fit.noise > 0.8 * before.noise:
+            unsettled = 0 if fit.noise < 0.95 * before.noise else unsettled + 1
+            if (settled and fit.noise > 0.8 * before.noise) or unsettled == _PATIENCE:
                 break
         return fit
 
@@ -116,7 +122,7 @@ class Pilot:
         forces = fit.loss.forces(fit.factors)
         found = examine(self.data.cells, forces, _batch(fit.rank), self.rng)
         # What the fit leaves is confined to fewer dimensions than the flipped copy.
-        return found._replace(ratios=found.ratios / math.sqrt(self.inflation(fit.rank)))
+        return found._replace(ratios=found.ratios / self.confinement(fit.rank))
 
     def grow(
         self, most: int | None = None, allowance: Allowance | None = None
@@ -130,23 +136,63 @@ class Pilot:
         for _ in range(_MOST_REPAIRS):
             grown, left = self._grown(fit, most, allowance)
             # Rows that were misfitted can have hidden a factor.
-            if (fit := self.repaired(grown)) is grown or fit.rank < grown.rank:
+            fit = self.repaired(grown)
+            if fit.rank < grown.rank or fit.noise > 0.98 * grown.noise:
                 break
         return fit, self.explain(fit, left)
 
     def repaired(self, fit: Fit) -> Fit:
-        """Return a better fit than descent could find, if the loss has local minima."""
+        """Drop factors that only make up for a local minimum.
+
+        Where the known cells form a chain, such as a band, a stretch can settle mirrored. A
+        spare factor lets it turn back, and is then no longer needed.
+        """
+        if fit.rank < 2 or self.share > 0.75 or self._mixing() < _SLOW_MIXING:
+            return fit
+        fit = self.refit(fit, accuracy=1e-6)
+        while fit.rank > 1:
+            leaner = self.refit(self.assess(fit.factors[:, :-1]), accuracy=1e-6)
+            if not self._as_good(leaner, fit):
+                break
+            fit = leaner
         return fit
 
+    def _as_good(self, leaner: Fit, fit: Fit) -> bool:
+        """Tell whether the factors that `leaner` lacks gain no more than they would on noise."""
+        excess = self._squares(leaner, fit) - self._squares(fit, fit)
+        per_factor = (1.1 * fit.noise * self.width) ** 2 / (2 if self.height is None else 1)
+        return excess < (fit.rank - leaner.rank) * per_factor
+
+    def _squares(self, fit: Fit, judge: Fit) -> float:
+        """Return the sum of squared residuals, as the loss of `judge` would count them."""
+        return 2 * self.data.loss(self.data.cells.predict(fit.factors), slice(None))
+
+    def _mixing(self) -> float:
+        known, roots = (self.data.weight > 0).astype(float), np.sqrt(self.degrees)
+        inverse = 1 / np.maximum(roots, 1)
+        spectrum = lanczos(
+            lambda vector: inverse * self.data.cells.multiply(known, inverse * vector),
+            self.rng.standard_normal(self.size),
+            8,
+            outside=roots[:, None] / np.linalg.norm(roots),
+        )
+        return float(spectrum.values[0])
+
     def _grown(self, fit: Fit, most: int, allowance: Allowance | None) -> tuple[Fit, FloatArray]:
-        left = np.zeros(0)
+        left, earlier_noise = np.zeros(0), math.inf
         while fit.rank < most and fit.noise > self.floor and self.freedom(fit.rank) > 0:
             found = self.examine(fit)
             # The edge's own spread shrinks as size^(-2/3), by the Tracy-Widom law.
             margin = 1.04 + 1.2 * self.size ** (-2 / 3)
+            if fit.rank >= 10:
+                # Real spectra fade slowly. Once the fit has spent a third of the data, only a
+                # clear factor is worth more of it.
+                margin *= 1 + 2 * max(0.7 - self.freedom(fit.rank) / self.known, 0)
             left = found.ratios / (margin * (allowance(fit, found) if allowance else 1.0))
-            if left[0] <= 1:
+            crawling = fit.rank >= 10 and left[0] < 1.3 and fit.noise > 0.995 * earlier_noise
+            if left[0] <= 1 or crawling:
                 break
+            earlier_noise = fit.noise
             count = min(max(1, int(np.sum(left > 1.1))), _batch(fit.rank), most - fit.rank)
             larger = self.extend(fit, found.directions(count))
             if larger.rank <= fit.rank:
@@ -193,6 +239,14 @@ class Pilot:
         sizes = strengths(factors, self.height)
         return Correction.along(factors, 1 - self._shrinkage(sizes, penalty) / penalty, self.height)
 
+    def confinement(self, rank: int) -> float:
+        """Return the top of a residual's spectrum over that of its flipped copy, for pure noise."""
+        return (
+            self.inflation(rank)
+            * sum(math.sqrt(max(n - rank, 1)) for n in self._sides)
+            / self.width
+        )
+
     def _edge(self, fit: Fit) -> float:
         return fit.noise * self.width * math.sqrt(self.share)
 
@@ -202,7 +256,7 @@ class Pilot:
         It is φ with τ = 1, on the scale of the noise and not of the largest factor. It removes a
         factor at the edge, and tends to the shrinkage of least squared error for strong ones.
         """
-        halfway = edge / self.share * self._spread / self.width**2
+        halfway = edge / self.share * sum(self._sides) / self.width**2
         return edge * halfway / (sizes + halfway)
 
     def _descend(self, smooth: Smooth, start: FloatArray, enough: float) -> tuple[FloatArray, bool]:

@@ -11,13 +11,17 @@ from factorcorr.solvers.factored.terms import Term
 
 _TRIALS = 100
 _MOST_CELLS = 2000
+#: Past this rank a random subset is too seldom free of outliers.
+_HIGHEST_RANK = 20
+#: Suspects come worst first, so this many failures in a row end the search.
+_PATIENCE = 30
 
 
 def rescued(
     data: Term, factors: FloatArray, suspects: IntArray, threshold: float, rng: np.random.Generator
 ) -> FloatArray | None:
     """Return `factors` with better rows for `suspects`, or None if none was found."""
-    if not suspects.size:
+    if not suspects.size or factors.shape[1] > _HIGHEST_RANK:
         return None
     marks = np.ones((len(factors), 1))
     marks[suspects] = 2
@@ -25,9 +29,11 @@ def rescued(
     rows, cols = data.cells.locate(touching)
     own, other, cells = np.append(rows, cols), np.append(cols, rows), np.tile(touching, 2)
     order = np.flatnonzero((marks[own, 0] > 1) & (own != other))
-    order = order[np.argsort(own[order], kind="stable")]
+    priority = np.zeros(len(factors), dtype=int)
+    priority[suspects] = np.arange(len(suspects))
+    order = order[np.argsort(priority[own[order]], kind="stable")]
 
-    better, changed = factors.copy(), False
+    better, changed, failures = factors.copy(), False, 0
     for part in np.split(order, np.flatnonzero(np.diff(own[order])) + 1):
         if len(part) <= factors.shape[1] + 1:
             continue
@@ -37,7 +43,9 @@ def rescued(
         candidate = _consensus(design, response, rng)
         # Two more inliers are a gain; one is what a free fit finds by chance.
         if _cost(design, response, candidate) < _cost(design, response, better[row]) - 1.5:
-            better[row], changed = candidate, True
+            better[row], changed, failures = candidate, True, 0
+        elif (failures := failures + 1) == _PATIENCE:
+            break
     return better if changed else None
 
 

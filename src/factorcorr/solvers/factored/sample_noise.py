@@ -13,7 +13,7 @@ from factorcorr.solvers.factored.pilot import Fit, Pilot
 SMALL = 50
 #: A sample is presumed to have at least this many observations: keeping some noise does less
 #: harm than writing off strong structure.
-_FEWEST_SAMPLES = 40
+FEWEST_SAMPLES = 55
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +28,17 @@ class SampleNoise:
         """Return the variance that the factors leave."""
         return np.maximum(self.variances - np.sum(fit.factors**2, axis=1), 0.01 * self.variances)
 
-    def ends(self, fit: Fit) -> tuple[float, float]:
+    def implied_samples(self, fit: Fit) -> float:
+        """Return the observations behind a residual, whose variance is ψᵢ ψⱼ over their number."""
+        return float(self.uniqueness(fit).mean() / fit.noise) ** 2
+
+    def ends(self, fit: Fit, fewest: int = FEWEST_SAMPLES) -> tuple[float, float]:
         """Return the top and bottom of the noise's spectrum, over those for independent noise.
 
         Seeing only a share of the entries adds a semicircle to the Marchenko-Pastur law. The
         ends are the turning points of the sum of their R-transforms.
         """
-        # A sample covariance's residual has variance ψᵢ ψⱼ / observations.
-        implied = max((self.uniqueness(fit).mean() / fit.noise) ** 2, _FEWEST_SAMPLES)
+        implied = max(self.implied_samples(fit), fewest)
         aspect = (self.pilot.size - fit.rank) / max((self.n_samples or implied) - fit.rank, 1)
         share = self.pilot.share
 
@@ -49,7 +52,10 @@ class SampleNoise:
     def allowance(self, fit: Fit, found: Evidence) -> float:
         """Return the multiple of the independent edge that this noise could reach."""
         top, bottom = self.ends(fit)
-        lowest = -found.ratios[-1] * math.sqrt(self.pilot.inflation(fit.rank))
+        lowest = -found.ratios[-1] * self.pilot.confinement(fit.rank)
+        if self.pilot.share > 0.75 and lowest > bottom + 0.25:
+            # Many strong factors would leave the bottom end where a sample has it.
+            top = self.ends(fit, fewest=FEWEST_SAMPLES // 2)[0]
         if self.n_samples is None and self.pilot.size > SMALL and bottom < 0.97:
             # No missing factor reaches the bottom end. If that is where independent noise would
             # put it, the noise is not a sample's.
