@@ -50,6 +50,9 @@ LABELLED = {
     "R's write.table": FRAME.to_csv(sep=" ", na_rep="NA", index_label=False, quoting=2).replace(
         '"NA"', "NA"
     ),
+    "markdown": "|"
+    + CLEAN.replace(",", "|").replace("\n", "|\n|").replace("D|\n", "D|\n|---|--:|\n")[:-1],
+    "numpy": "# A B C D\n" + FRAME.to_string(header=False, index=False),
     "printed": FRAME.to_string(),
     "lower": ",A,B,C,D\nA,1,,,\nB,.2,1,,\nC,-.35,.5,1,\nD,.6,,.125,1\n",
     "lower, ragged": ",A,B,C,D\nA,1\nB,.2,1\nC,-.35,.5,1\nD,.6,,.125,1\n",
@@ -70,6 +73,7 @@ UNLABELLED = {
     "whole": FRAME.to_csv(header=False, index=False),
     "blank diagonal": ",.2,-.35,.6\n.2,,.5,\n-.35,.5,,.125\n.6,,.125,\n",
     "spaces": FRAME.to_string(header=False, index=False),
+    "commented": "# made by our own little script\n" + FRAME.to_string(header=False, index=False),
     "titled": "Six tests of 145 children\n\n" + FRAME.to_string(header=False, index=False),
     "lower": "1\n.2 1\n-.35 .5 1\n.6 NA .125 1\n",
     "lower, no diagonal": "  .2   \r\n -.35  .5 \r\n  .6   NA  .125\r\n",
@@ -255,6 +259,7 @@ def test_a_triangle_that_may_be_a_covariance_needs_a_choice(file):
         ("a,b,r,weight\nA,B,.2,1\nA,C,.3,-1\n", "weight in line 3"),
         ("a,b,r\nOil,Gas,.2\noil,Coal,.3\n", "'Oil' in line 2 and 'oil' in line 3"),
         ("a,b,r\nA,B,about .2\nA,C,.3\nB,C,.1\n", "line 2"),
+        ("Variable,M,1,2,3\nAge,40,-,,\nPay,5,.3,-,\nJoy,3,.1,.2,-\n", "--drop 'M'"),
         ("a\x00b,1\n", "not text"),
     ],
 )

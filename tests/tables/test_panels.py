@@ -106,6 +106,18 @@ def test_a_row_of_gaps_keeps_its_place(file):
         ),
         (PANEL.to_csv(na_rep="-99.99"), "-99.99 in line 4", {"missing": -99.99}),
         (PANEL.assign(note="fine").to_csv(), "'note' holds text.*--drop", {"drop": "note"}),
+        (
+            pd.DataFrame([*VALUES, np.nanmean(VALUES, 0)]).to_csv(index=False),
+            "totals",
+            {"skip": 12},
+        ),
+        (
+            PANEL.set_axis(
+                pd.MultiIndex.from_product([[2023, 2024], range(1, 6)], names=["year", "month"])
+            ).to_csv(),
+            "--drop 'month'",
+            {"drop": "month"},
+        ),
         (PANEL.T.to_csv(), "--transpose", {"transpose": True}),
         (
             PANEL.set_axis(pd.Index(range(50, 80, 3), name="k")).to_csv(),
@@ -196,3 +208,15 @@ def test_a_code_for_gaps_leaves_labels_and_weights_alone(file):
     listed = read_table(file("user,item,stars,weight\n9,a,9,1\n9,b,2,9\n8,a,3,1\n"), missing=9)
     np.testing.assert_array_equal(listed.data.values, [np.nan, 2, 3])
     assert listed.weights.tolist() == [1, 9, 1]
+
+
+def test_a_first_row_that_counts_is_never_lost_in_silence(file):
+    products = pd.DataFrame(np.outer([1, 5, 2, 7], np.arange(1, 11)))
+    assert read_table(file(products.iloc[:, :3].to_csv(header=False, index=False))).data.shape == (
+        4,
+        3,
+    )
+    text = products.to_csv(header=False, index=False)
+    with pytest.raises(InputError, match="--header 0"):
+        read_table(file(text))
+    np.testing.assert_array_equal(read_table(file(text), header=0).data, products)

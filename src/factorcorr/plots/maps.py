@@ -119,7 +119,7 @@ def gaps(data: MatrixLike | Entries, *, symmetric: bool = False, ax: Axes | None
 
 
 def loadings(result: FactorModel | Decomposition, *, ax: Axes | None = None) -> Axes:
-    """Draw the first 12 factors' loadings, with variables grouped by their strongest factor.
+    """Draw the first 12 factors' loadings, with like variables side by side.
 
     For a `Decomposition` these are the right singular vectors.
 
@@ -137,13 +137,20 @@ def loadings(result: FactorModel | Decomposition, *, ax: Axes | None = None) -> 
         ax.text(0.5, 0.5, "There are no factors.", ha="center", transform=ax.transAxes)
         ax.set_axis_off()
         return ax
-    strongest = np.abs(values).argmax(axis=1)
-    order = np.lexsort((-values[np.arange(len(values)), strongest], strongest))
-    rows, factors = order[spread(len(order), MOST_CELLS)], np.arange(values.shape[1])
+    rows, factors = spread(len(values), MOST_CELLS), np.arange(values.shape[1])
+    rows = rows[by_direction(values[rows])]
     largest = 1.0 if isinstance(result, FactorModel) else float(np.abs(values).max())
     _draw(ax, values[rows], (-largest, largest), digits=True, most_rows=_MOST_TICKS)
     _label(ax, labels, rows, np.array([f"F{at + 1}" for at in factors]), factors)
     return ax
+
+
+def by_direction(vectors: FloatArray) -> IntArray:
+    """Order vectors so that those at a small angle are side by side."""
+    scaled = vectors / (np.abs(vectors).max(initial=0.0) or 1.0)
+    lengths = np.linalg.norm(scaled, axis=1, keepdims=True)
+    directions = scaled / np.where(lengths > 0, lengths, 1.0)
+    return cluster_order(directions @ directions.T)
 
 
 def colour_limits(values: FloatArray) -> tuple[float, float]:

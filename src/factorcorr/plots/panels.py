@@ -94,10 +94,8 @@ def _of_model(model: FactorModel, given: Any) -> list[Panel]:
 def _of_decomposition(parts: Decomposition, given: Any) -> list[Panel]:
     rows, cols = (spread(size, maps.MOST_CELLS) for size in parts.shape)
     left, right = parts.left_vectors[rows] * parts.singular_values, parts.right_vectors[cols]
-    rows, cols = (
-        rows[down := _likeness(left)],
-        cols[across := _likeness(right * parts.singular_values)],
-    )
+    down, across = maps.by_direction(left), maps.by_direction(right * parts.singular_values)
+    rows, cols = rows[down], cols[across]
     after = left[down] @ right[across].T
     axes = _names(parts.row_labels, rows), _names(parts.col_labels, cols)
     note = "Like rows and like columns are side by side."
@@ -144,7 +142,7 @@ def _spectrum(result: FactorModel | Decomposition) -> Panel:
 
 
 def _loadings(result: FactorModel | Decomposition, what: str) -> Panel:
-    return Panel("Loadings", f"{what}, grouped by the strongest.", partial(maps.loadings, result))
+    return Panel("Loadings", f"{what}.", partial(maps.loadings, result))
 
 
 def _gaps(given: Any, symmetric: bool) -> Panel:
@@ -154,14 +152,6 @@ def _gaps(given: Any, symmetric: bool) -> Panel:
 
 def _names(labels: Labels, positions: IntArray) -> Labels:
     return pd.Index(positions) if labels is None else labels[positions].to_flat_index()
-
-
-def _likeness(vectors: FloatArray) -> IntArray:
-    """Order vectors by the angles between them."""
-    scaled = vectors / (np.abs(vectors).max(initial=0.0) or 1.0)
-    lengths = np.linalg.norm(scaled, axis=1, keepdims=True)
-    directions = scaled / np.where(lengths > 0, lengths, 1.0)
-    return maps.cluster_order(directions @ directions.T)
 
 
 def _is_dask(data: Any) -> bool:

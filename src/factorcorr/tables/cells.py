@@ -82,7 +82,7 @@ def _pieces(data: bytes) -> Iterator[bytes]:
 
 
 def _split_plain(text: bytes, delimiter: bytes) -> Any:
-    """Cut at each delimiter, four times as fast as a parser. Give None if quotes need a parser."""
+    """Cut at each delimiter, which is faster than parsing. Give None if quotes need a parser."""
     codes = np.frombuffer(text, np.uint8)
     cuts = np.flatnonzero(codes == delimiter[0])
     edges = np.zeros(2 * len(cuts), np.int32)

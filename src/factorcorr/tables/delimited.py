@@ -24,6 +24,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 def read_text(data: bytes, options: Options) -> Grid:
     """Return the cells of a text file."""
     data = _as_utf8(data)
+    data = _without_markup(data)
     delimiter = options.delimiter or _delimiter(data)
     if delimiter == " ":
         data = _single_spaced(data)
@@ -83,6 +84,13 @@ def _as_utf8(data: bytes) -> bytes:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data if data.endswith(b"\n") else data + b"\n"
+
+
+def _without_markup(data: bytes) -> bytes:
+    """Remove the mark that NumPy puts before a header, and the rule that Markdown puts under it."""
+    head = data[:_SAMPLE_BYTES]
+    plain = re.sub(rb"(?m)^# |^\|[-:| ]*---[-:| ]*$", b"", head)
+    return data if plain == head else plain + data[_SAMPLE_BYTES:]
 
 
 def _delimiter(data: bytes) -> str:

@@ -99,10 +99,13 @@ def _is_alone(values: FloatArray, code: float) -> bool:
 
 
 def _sums_up(values: FloatArray) -> bool:
-    """Tell whether the last row is the sum of those above, to the digits that people keep."""
+    """Tell whether the last row is the sum or mean of those above, to about four digits."""
     sample = values[:, :50]
     last, above = sample[-1], sample[:-1]
     telling = np.isfinite(last) & (last != 0) & (np.count_nonzero(np.nan_to_num(above), axis=0) > 3)
     with np.errstate(over="ignore", invalid="ignore"):
-        close = np.isclose(np.nansum(above, axis=0), last, rtol=1e-4, atol=0)
-    return bool(telling.sum() > 1 and close[telling].all())
+        total = np.nansum(above, axis=0)
+        mean = total / np.count_nonzero(~np.isnan(above), axis=0).clip(1)
+        close = np.isclose([total, mean], last, rtol=1e-4, atol=0)
+        telling &= ~np.isclose(above[:1], last, rtol=1e-2, atol=0).any(axis=0)
+    return bool(telling.sum() > 1 and close[:, telling].all(axis=1).any())

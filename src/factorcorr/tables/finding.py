@@ -25,6 +25,8 @@ _MOST_LISTED = 10
 _NEARLY_NUMBER = re.compile(r"\d[.,]\d|^\W*\d+\W*$|(about|ca\.?|approx\.?) \d")
 #: A note such as "Exported by, Risk" has at most this many cells.
 _NOTE_CELLS = 2
+#: A row of answers may run 1, 2, 3 for this long.
+_MOST_BY_CHANCE = 7
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ def find_table(grid: Grid, options: Options, notes: list[str]) -> Block:
         header_row = _worded_header(grid, rows, first)
         if header_row is None and _is_numeric_header(grid, is_text, rows, first, last):
             header_row, first = first, first + 1
+            notes.append(f"The numbers in {grid.place(header_row)} are the column names.")
     in_body = _body(grid, rows, header_row, first, last)
     if len(tables) == 1:
         note_skipped(grid, ~in_body & (np.arange(grid.height) != header_row), notes)
@@ -152,9 +155,9 @@ def _worded_header(grid: Grid, rows: _Rows, first: int) -> int | None:
         return None
     last = top = int(headings[-1])
     set_off = (rows.cells[last:first] == 0).any()
-    if 2 * rows.cells[last] < rows.cells[first:][rows.data[first:]].max() or (
-        grid.spaced and set_off
-    ):
+    widest = rows.cells[first:][rows.data[first:]].max()
+    is_sentence = grid.spaced and (set_off or rows.cells[last] > widest + 1)
+    if is_sentence or 2 * rows.cells[last] < widest:
         return None
     while top > after_data and rows.heading[top - 1]:
         top -= 1
@@ -187,9 +190,7 @@ def _is_numeric_header(grid: Grid, is_text: BoolArray, rows: _Rows, first: int, 
     below = first + 1 + np.flatnonzero(rows.cells[first + 1 : last + 1])
     corner, side = kinds[0, left], grid.numbers[below, left]
     if corner == NUMBER:
-        fractional = not are_integers(np.nan_to_num(grid.numbers[below[:20]]))
-        counts = are_counted(grid.numbers[first, filled])
-        return counts and (below.size == filled.size or filled.size > (2 if fractional else 7))
+        return _numbers_the_columns(grid, first, filled, below)
     if not is_text[left]:
         # A matrix without labels may lack its diagonal, and then its first row is its first column.
         has_diagonal = below.size > 0 and kinds[below[0] - first, named[0]] == NUMBER
@@ -205,8 +206,27 @@ def _is_numeric_header(grid: Grid, is_text: BoolArray, rows: _Rows, first: int, 
     if _is_dated(grid, below[0], left):
         return not _is_dated(grid, first, left)
     rising = named.size > 2 and are_integers(top) and (np.diff(top) > 0).all()
-    evenly = rising and np.ptp(np.diff(top)) == 0 and (top[0] > 1000 or named.size > 7)
+    evenly = (
+        rising and np.ptp(np.diff(top)) == 0 and (top[0] > 1000 or named.size > _MOST_BY_CHANCE)
+    )
     return bool(evenly or (rising and not are_integers(np.nan_to_num(grid.numbers[below[:20]]))))
+
+
+def _numbers_the_columns(grid: Grid, row: int, filled: IntArray, below: IntArray) -> bool:
+    """Tell whether a row such as 0, 1, 2 is a header. Among whole numbers it may be data."""
+    top = grid.numbers[row, filled]
+    if not are_counted(top):
+        return False
+    if not are_integers(np.nan_to_num(grid.numbers[below[:20]])):
+        return filled.size > 2 or below.size == filled.size
+    if filled.size <= _MOST_BY_CHANCE:
+        return top[0] == 0 and below.size == filled.size
+    if top[0] == 0:
+        return True
+    raise InputError(
+        f"{grid.place(row).capitalize()} counts from 1. Pass --header {grid.lines[row]} if it "
+        "names the columns, or --header 0 if it is data."
+    )
 
 
 def _resembles(grid: Grid, row: int, other: int, column: int) -> bool:

@@ -74,7 +74,11 @@ def _key_columns(block: Block, text: list[int], square: bool) -> tuple[int, int]
     if body.width > 4 or not all(is_key[:2]) or (block.header and not block.name(0)):
         return None
     if square:
-        return None if body.height in (body.width - 1, body.width) else (0, 1)
+        could_be_matrix = body.height in (body.width - 1, body.width)
+        are_pairs = (
+            not text and (body.numbers[:, 1] > 1).all() and (abs(body.numbers[:, 2]) < 1).all()
+        )
+        return None if could_be_matrix and not are_pairs else (0, 1)
     if not _is_crossed(block, 0, 1, strictly=True):
         return None
     if text:

@@ -204,9 +204,11 @@ def _once_each(entries: Entries, weights: FloatArray | None) -> _Content:
         (lower, entries.rows, entries.cols),
         (upper, entries.cols, entries.rows),
     ):
-        fields = [entries.values[side].round(12), cols[side], rows[side]]
+        fields = [entries.values[side], cols[side], rows[side]]
         fields = fields if weights is None else [weights[side], *fields]
         sides.append(np.array(fields)[:, np.lexsort(fields)])
-    if not np.array_equal(sides[0], sides[1], equal_nan=True):
+    with np.errstate(over="ignore"):
+        is_mirrored = np.allclose(sides[0], sides[1], rtol=1e-12, atol=0, equal_nan=True)
+    if not is_mirrored:
         return entries, weights
     return take(entries, ~upper), None if weights is None else weights[~upper]

@@ -185,6 +185,12 @@ def _by_label(
 
 def _mismatch(block: Block, rows: list[str], header: list[str]) -> InputError:
     in_rows, in_header = set(rows), set(header)
+    others = [quoted(name) for name in header if not key(name).isdigit()]
+    if others and len(header) - len(others) in (len(rows) - 1, len(rows)) and len(rows) > 2:
+        return InputError(
+            "The matrix must be square. Leave out the columns that are not numbered, with "
+            f"--drop {' --drop '.join(others)}."
+        )
     if not in_rows & in_header and len(rows) != len(header):
         return _not_square(len(rows), len(header))
     faults = []

@@ -64,6 +64,7 @@ def read_wide(block: Block, *, in_time: bool) -> Table:
         _check_distinct(block, texts or [])
     if in_time and texts is not None:
         _check_dated(block, texts, found)
+        _check_one_clock(block, table.rows)
         table = by_time(table, texts, found, block.notes)
     is_undated = in_time and not found and not block.options.as_is
     if is_undated and dates.readings(block.header or [], None):
@@ -170,6 +171,16 @@ def _check_dated(block: Block, texts: list[str], found: list[Any]) -> None:
             f"it, leave it out with {block.skip_option(row)}, or pass --as-is to keep it."
         )
     _check_distinct(block, texts, found[0])
+
+
+def _check_one_clock(block: Block, labels: Labels) -> None:
+    """Refuse a month or day beside a column of years, which would be taken for a variable."""
+    name = next(filter(_TIME.fullmatch, block.header or ()), None)
+    if name and not labels.is_unique and not block.options.as_is:
+        raise InputError(
+            f"Column {quoted(name)} looks like part of the date. Leave it out with "
+            f"--drop {quoted(name)}, or pass --as-is if it is a variable."
+        )
 
 
 def _check_distinct(block: Block, texts: list[str], labels: Labels = None) -> None:
