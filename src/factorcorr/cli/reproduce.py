@@ -62,10 +62,11 @@ def reproduce(tables: tuple[str, ...], tuning: Any, n: int, seed: int) -> None:
 def _heading(setting: Any, n: int) -> str:
     share = "missing" if setting.table in ("6.7", "6.8") else "sampled"
     titles = "".join(f"{title:^25}" for title in _TITLES.values())
+    pairs = f"{'here':>12}{'thesis':>12} " * len(_TITLES)
     return (
         f"Table {setting.table}: n = {n}, r = {setting.rank}, nl = {setting.n_large}\n"
         f"{'':12}{titles}{'default':^12}{'seconds':^17}\n"
-        f"{'SL':>3}{share:>9}{'        here      thesis ' * 4}{'here':>12}{'default':>9}{'thesis':>8}"
+        f"{'SL':>3}{share:>9}{pairs}{'here':>12}{'default':>9}{'thesis':>8}"
     )
 
 

@@ -99,7 +99,7 @@ def annotate(
 ) -> tuple[Entries, FloatArray, Entries]:
     """Return the usable entries, the weight of each, and the fixed entries."""
     present = ~np.isnan(entries.values)
-    weight = np.ones(len(entries))
+    weight: FloatArray = np.ones(len(entries))
     if weights is not None:
         weight = _per_entry(weights, entries, "weights", symmetric)
         wrong = present & ~((weight >= 0) & (weight < np.inf))

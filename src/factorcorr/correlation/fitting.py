@@ -87,7 +87,8 @@ def _penalised(
     estimator: Estimator, problem: Problem, pilot: Pilot, programs: Programs, count: int
 ) -> tuple[FloatArray, Info]:
     solve = programs.admm if estimator.solver == "admm" else programs.factored
-    start, choice = np.zeros((problem.size, 0)), None
+    start: FloatArray = np.zeros((problem.size, 0))
+    choice = None
     penalty = None if estimator.penalty is None else estimator.penalty * count
     if penalty is None or estimator.corrections is None or estimator.sparse:
         fit, choice = choose_rank(pilot, estimator.n_samples, compare_fits=not estimator.sparse)

@@ -20,7 +20,7 @@ _MOST_LOADINGS = 20_000_000
 
 
 def groups_of(known: Entries) -> IntArray:
-    """Number the groups of variables that known pairs connect."""
+    """Return each variable's group: those that known pairs connect share a number."""
     links = np.ones(len(known), dtype=np.int8), (known.rows, known.cols)
     return connected_components(scipy.sparse.coo_array(links, known.shape), directed=False)[1]
 
@@ -48,7 +48,7 @@ def open_questions(
     n = known.shape[0]
     degrees = np.bincount(known.rows, minlength=n) + np.bincount(known.cols, minlength=n)
     scarce = (degrees < max(rank, 1)) & (degrees < n - 1)
-    found = []
+    found: list[tuple[Concern, str, IntArray]] = []
     if scarce.any():
         message = (
             f"Too few correlations are known for {{}}: each needs at least {max(rank, 1)}. "
@@ -105,5 +105,5 @@ def _loose_pairs(
     pairs = pairs[:, blank & (rows < cols) & (groups[rows] == groups[cols]) & ~scarce[pairs].any(0)]
     if not pairs.size:
         return pairs
-    movement = flex(term, rank, *pairs, rng)
+    movement = flex(term, rank, pairs[0], pairs[1], rng)
     return pairs[:, np.argsort(-movement)[: np.count_nonzero(movement > 0.05)]]

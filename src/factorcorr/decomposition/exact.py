@@ -73,7 +73,7 @@ def recover(sample: Sample, settings: Settings) -> Parts:
         settings = replace(settings, solver="admm")
     known = Known(replace(sample, weights=np.ones(len(sample.noisy))), settings)
     pilot = known.pilot(outliers=known.fixed is not None and settings.sparse_penalty != math.inf)
-    start = np.zeros((pilot.size, 0))
+    start: FloatArray = np.zeros((pilot.size, 0))
     if settings.solver != "admm":
         fit = pilot.grow(settings.rank)[0]
         start = (fit if settings.rank is None else pilot.fill(fit, settings.rank)).factors

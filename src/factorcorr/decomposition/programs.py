@@ -52,9 +52,9 @@ class Known:
             entries, origin = _mirrored(entries)
             weights, fixed = weights[origin], None if fixed is None else fixed[origin]
         self.height = None if settings.psd else self.shape[0]
-        cells, self.arrange = layout(entries, square=settings.psd, mapper=settings.mapper)
-        self.term = Term(cells, self.arrange(entries.values), self.arrange(weights))
-        self.fixed: BoolArray | None = None if fixed is None else self.arrange(fixed) > 0
+        cells, arrange = layout(entries, square=settings.psd, mapper=settings.mapper)
+        self.term = Term(cells, arrange(entries.values), arrange(weights))
+        self.fixed: BoolArray | None = None if fixed is None else arrange(1.0 * fixed) > 0
 
     def pilot(self, *, outliers: bool) -> Pilot:
         """Return a pilot on all the known cells."""
@@ -146,7 +146,7 @@ class Known:
         rows, cols = self.locate(used)
         weight = loss.weight[used] * np.where(settings.psd & (rows == cols), 2, 1)
 
-        def spread(values: FloatArray, elsewhere: float = 0.0) -> FloatArray:
+        def spread(values: FloatArray | float, elsewhere: float = 0.0) -> FloatArray:
             matrix = np.full(self.shape, elsewhere)
             matrix[rows, cols] = values
             if settings.psd:
@@ -161,8 +161,7 @@ class Known:
             spread(sign * math.inf if end is None else end[used] * weight, sign * unknown)
             for sign, end in ((-1, loss.low), (1, loss.high))
         )
-        if exact or self.fixed is not None:
-            weight = np.where(exact or self.fixed[used], math.inf, weight)
+        weight[exact or (self.fixed is not None and self.fixed[used])] = math.inf
         f = penalties.correction
         problem = DenseProblem(
             spread(loss.target[used]),

@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 
 from factorcorr.core.arguments import (
     check_choice,
@@ -19,13 +17,13 @@ from factorcorr.core.arguments import (
 from factorcorr.core.decomposition import Decomposition
 from factorcorr.core.entries import Entries
 from factorcorr.core.errors import InfeasibleError, InputError
-from factorcorr.core.info import Concern, Finding, Status, warn_if_unreliable
+from factorcorr.core.info import Status, warn_if_unreliable
 from factorcorr.core.inputs import as_symmetric, as_table
-from factorcorr.core.labels import counted, names
 from factorcorr.core.progress import Monitor
 from factorcorr.core.samples import Sample, annotate, as_entries, is_listed, pooled, take
 from factorcorr.core.threads import worker_pool
-from factorcorr.core.types import Auto, FloatArray, IntArray, MatrixLike, Seed
+from factorcorr.core.types import Auto, FloatArray, MatrixLike, Seed
+from factorcorr.decomposition import checks
 from factorcorr.decomposition import exact as exactly
 from factorcorr.decomposition.noisy import decompose_noisy
 from factorcorr.decomposition.parts import Parts, Settings
@@ -189,8 +187,10 @@ def _from_table(matrix: MatrixLike, settings: Settings) -> Decomposition | None:
     target = np.where(known, table.values, 0.0)
     target /= (unit := _unit(target))
     parts = exactly.recover_quickly(target, known.view(np.int8), settings)
+    if parts is None:
+        return None
     counts = np.count_nonzero(known, axis=1), np.count_nonzero(known, axis=0)
-    return parts and build(parts, settings, unit, True, counts, (table.rows, table.columns))
+    return build(parts, settings, unit, True, counts, (table.rows, table.columns))
 
 
 def _from_entries(
@@ -209,9 +209,12 @@ def _from_entries(
         raise InputError("matrix has no known entries: every cell is missing or has no weight.")
     if settings.rank is not None:
         check_integer("rank", settings.rank, 0, min(known.shape))
-    _check_feasible(sample, settings, exact)
+    checks.check_feasible(sample, settings, exact)
 
-    counts, findings = _counts(known, settings.symmetric), _disconnected(known, settings.symmetric)
+    counts, findings = (
+        checks.counts(known, settings.symmetric),
+        checks.disconnected(known, settings.symmetric),
+    )
     labels, unit = (known.row_labels, known.col_labels), _unit(known.values)
     sample, settings = _in_units(sample, settings, unit, exact)
     parts: Parts | None = None
@@ -239,48 +242,3 @@ def _in_units(
     }
     scatter = sample.scatter / unit / unit
     return Sample(noisy, sample.weights, scatter, fixed), replace(settings, **scaled)
-
-
-def _check_feasible(sample: Sample, settings: Settings, exact: bool) -> None:
-    sparse_bound = 0.0 if settings.sparse_penalty == math.inf else settings.sparse_bound
-    held = [(sample.fixed, sparse_bound), *([(sample.noisy, 0.0)] if exact else [])]
-    for entries, slack in held:
-        reach = settings.low_rank_bound + slack
-        negative = (entries.rows == entries.cols) & (entries.values < 0) & settings.psd
-        for wrong, why in (
-            (np.abs(entries.values) > reach, f"the bounds let L + S reach only {reach:g} there"),
-            (negative, "a positive semidefinite matrix has no negative diagonal entry"),
-        ):
-            if wrong.any():
-                at = int(wrong.argmax())
-                raise InfeasibleError(
-                    f"{entries.cell(at)} must hold {entries.values[at]:g}, but {why}."
-                )
-
-
-def _counts(known: Entries, symmetric: bool) -> tuple[IntArray, IntArray]:
-    by_row = np.bincount(known.rows, minlength=known.shape[0])
-    by_col = np.bincount(known.cols, minlength=known.shape[1])
-    if not symmetric:
-        return by_row, by_col
-    diagonal = np.bincount(known.rows[known.rows == known.cols], minlength=len(by_row))
-    return (by_row + by_col - diagonal,) * 2
-
-
-def _disconnected(known: Entries, symmetric: bool) -> tuple[Finding, ...]:
-    """Name the columns that no chain of known entries links to the rest."""
-    height, width = known.shape
-    if len(known) > height * width - min(height, width) + 1:
-        return ()
-    offset = 0 if symmetric else height
-    links = np.ones(len(known), dtype=np.int8), (known.rows, known.cols + offset)
-    graph = scipy.sparse.coo_array(links, (offset + width,) * 2)
-    group = connected_components(graph, directed=False)[1]
-    sizes, group = np.bincount(group), group[offset:]
-    if not (apart := np.flatnonzero((sizes[group] > 1) & (group != sizes.argmax()))).size:
-        return ()
-    message = (
-        f"No chain of known entries connects {counted(apart.size, 'column')} to the rest: "
-        f"{names(known.col_labels, apart)}. Values between the groups are placeholders, not estimates."
-    )
-    return (Finding(Concern.DISCONNECTED, message, tuple(apart.tolist())),)

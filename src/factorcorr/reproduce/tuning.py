@@ -27,7 +27,8 @@ def tuned_by_deviation(
     n, term = known.shape[0], pair_term(known, 1.0)
     # Theorem 6.1's order: the spectral norm of the noise.
     order = 2 * noise_norm * math.sqrt(2 / n)
-    loadings, f = np.zeros((n, 0)), None
+    loadings: FloatArray = np.zeros((n, 0))
+    f: Correction | None = None
 
     def fitted(penalty: float, start: FloatArray) -> tuple[FloatArray, bool]:
         problem = Problem(n, None, (term,), penalty=penalty, correction=f, bound=1.0)

@@ -157,14 +157,17 @@ def proximal_admm(
     def in_cone(vector: FloatArray) -> FloatArray:
         return np.concatenate([np.zeros(n_equalities), np.maximum(vector[n_equalities:], 0)])
 
-    norm = np.linalg.norm
+    def norm(array: FloatArray) -> float:
+        return float(np.linalg.norm(array))
+
     gram = lanczos(lambda v: both @ adjoint(v).ravel(), rng.standard_normal(len(target)), 40)
     operator_norm = gram.values[0] + gram.errors[0] or 1.0
     primal_scale, constraint_scale = max(1, norm(target)), max(1, norm(d))
     dual_scale = max(1, math.hypot(norm(adjoint(b, fit)), norm(adjoint(d, constraints))))
 
     beta, changes, status = 1.0, 0, Status.ITERATION_LIMIT
-    multipliers, gap, history = np.zeros(len(target)), both @ matrix.ravel() - target, []
+    multipliers, gap = np.zeros(len(target)), both @ matrix.ravel() - target
+    history: list[float] = []
     while len(history) < max_iter and status is not Status.CONVERGED:
         x = (beta * gap[:m] - multipliers[:m]) / (1 + beta)
         slack = np.concatenate([x, in_cone(gap[m:] - multipliers[m:] / beta)])
@@ -185,7 +188,7 @@ def proximal_admm(
         # All three residuals can vanish while x and z are still not optimal for the multipliers.
         best = np.concatenate([-multipliers[:m], in_cone(slack[m:] - multipliers[m:])])
         unsettled = max(dual, norm(slack - best) / primal_scale)
-        history.append(float(max(primal, unsettled / 2, original)))
+        history.append(max(primal, unsettled / 2, original))
         callback(history[-1])
         if history[-1] <= tol:
             status = Status.CONVERGED
@@ -194,7 +197,7 @@ def proximal_admm(
 
     objective = float(gap[:m] @ gap[:m] / 2 + np.vdot(cost, matrix))
     info = Info(status, len(history), history[-1], objective, history=tuple(history))
-    residuals = float(primal), float(dual), float(original)
+    residuals = primal, dual, original
     return SemidefiniteSolution(matrix, factors, multipliers[:m], multipliers[m:], residuals, info)
 
 

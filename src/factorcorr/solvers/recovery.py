@@ -55,7 +55,9 @@ class Recovery:
         """Alternate between discarding outliers and projecting onto low rank, or give up."""
         height, width = self.target.shape
         svd: Svd = np.zeros((height, 0)), np.zeros(0), np.zeros((width, 0))
-        block = self.rng.standard_normal((width, min(height, width, 4 * _SPARE_COLUMNS)))
+        block: FloatArray = self.rng.standard_normal(
+            (width, min(height, width, 4 * _SPARE_COLUMNS))
+        )
         # The residual only ever corrects L, so single precision costs no accuracy.
         residual, kinds = np.empty((height, width), np.float32), np.empty_like(self.kinds)
         rows, cols = (self.rng.integers(size, size=2000) for size in (height, width))
@@ -138,7 +140,7 @@ class Recovery:
             80,
             outside=right,
             settled=lambda found: (
-                not 0.9 < found.values[0] + 5 * found.errors[0] or found.values[0] > 1
+                found.values[0] + 5 * found.errors[0] <= 0.9 or found.values[0] > 1
             ),
         )
         # Bound the multiplier's norm by its blocks on and off the right singular vectors.
@@ -164,14 +166,9 @@ class Recovery:
         image = np.empty((len(left), block.shape[1]), np.float32)
 
         def work(rows: slice) -> tuple[float, float]:
-            tiles = (
-                left[rows] @ right,
-                self.target[rows],
-                self.kinds[rows],
-                residual[rows],
-                kinds[rows],
-            )
-            totals = _inliers(*(tile.reshape(-1) for tile in tiles), threshold)
+            fitted, target = (left[rows] @ right).ravel(), self.target[rows].ravel()
+            given, marked = self.kinds[rows].ravel(), kinds[rows].ravel()
+            totals = _inliers(fitted, target, given, residual[rows].ravel(), marked, threshold)
             np.dot(residual[rows], block, out=image[rows])
             return totals
 
@@ -191,7 +188,7 @@ class Recovery:
             times_right[rows] = tile @ right
             return left[rows].T @ tile
 
-        return times_right, sum(self.mapper(work, self._tiles)).T
+        return times_right, sum(self.mapper(work, self._tiles), np.zeros(right.T.shape)).T
 
     def _resized(self, block: FloatArray, rank: int) -> FloatArray:
         width, columns = block.shape

@@ -14,6 +14,7 @@ from factorcorr.core.types import Callback, FloatArray
 from factorcorr.solvers.anderson import Anderson
 
 _RELAXATION = 1.6
+_MEMORY, _RIDGE = 10, 1e-8
 _BALANCE_EVERY = 20
 _LIGHTEST = 0.1
 #: The weight may move this many doublings from its start.
@@ -63,10 +64,14 @@ def split(
     softness = np.divide(1, p.weight, out=np.full(known.shape, np.inf), where=known)
     size = norm(p.target[known]) or 1.0
     # Each copy plus its scaled multiplier: state[0] holds those of L, and state[1] those of S.
-    state = np.zeros((2, 2, *known.shape))
+    state: FloatArray = np.zeros((2, 2, *known.shape))
     state[0] = start
     first_beta = beta = min(1.0, float(5 * p.penalty / size)) or 1.0
-    accelerator, status, iteration = Anderson(), Status.ITERATION_LIMIT, 0
+    accelerator, status, iteration = (
+        Anderson(state.size, _MEMORY, _RIDGE),
+        Status.ITERATION_LIMIT,
+        0,
+    )
 
     while iteration < max_iter and status is Status.ITERATION_LIMIT:
         iteration += 1
@@ -88,9 +93,13 @@ def split(
         elif doublings >= _MOST_DOUBLINGS and error > math.sqrt(tol):
             status = Status.INFEASIBLE
         elif change != 1 and abs(doublings + math.log2(change)) <= _MOST_DOUBLINGS:
-            beta, state, accelerator = beta * change, copies + duals / change, Anderson()
+            beta, state, accelerator = (
+                beta * change,
+                copies + duals / change,
+                Anderson(state.size, _MEMORY, _RIDGE),
+            )
         else:
-            state = accelerator.next(state, _RELAXATION * step)
+            state = accelerator(state, _RELAXATION * step)
 
     low_rank, sparse = copies[:, 0]
     noisy, used = known & ~fixed, sparse != 0

@@ -103,7 +103,7 @@ class ListedCells(Cells):
     def __init__(
         self, size: int, rows: IntArray, cols: IntArray, mapper: Mapper = serial_map
     ) -> None:
-        self.rows, self.cols = (np.require(index, np.int32, "CW") for index in (rows, cols))
+        self.rows, self.cols = (np.require(index, np.int32, ["C", "W"]) for index in (rows, cols))
         cuts = _cuts(len(rows), -(-len(rows) // _TILE_CELLS))
         tiles = [Tile(slice(a, b)) for a, b in pairwise(cuts)]
         self._runs = {tile.cells.start: self._in_runs(tile.cells) for tile in tiles}

@@ -51,7 +51,7 @@ def violations(
     def settled(spectrum: Spectrum) -> bool:
         top, error = spectrum.values[0], spectrum.errors[0]
         if top > allowed:
-            return len(spectrum.values) >= max(16, 2 * wanted) and error < top
+            return len(spectrum.values) >= max(16, 5 * wanted) and error < top
         return len(spectrum.values) >= _FEWEST_STEPS and top + 3 * error < allowed
 
     lengths = np.linalg.norm(factors, axis=0)

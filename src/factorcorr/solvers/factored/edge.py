@@ -66,7 +66,7 @@ def examine(cells: Cells, forces: FloatArray, wanted: int, rng: np.random.Genera
     def settled(spectrum: Spectrum) -> bool:
         above = spectrum.values > 1.2 * edge
         sharp = (spectrum.errors[above] < 0.1 * spectrum.values[above]).all()
-        return len(above) >= _STEPS and (not above.any() or sharp)
+        return len(above) >= _STEPS and bool(sharp)
 
     spectrum = lanczos(
         lambda vector: balance * cells.multiply(forces, balance * vector),

@@ -13,11 +13,13 @@ from factorcorr.solvers.factored.cells import possible_cells
 from factorcorr.solvers.factored.certificate import Violations, violations
 from factorcorr.solvers.factored.multipliers import Augmented
 from factorcorr.solvers.factored.problem import Problem, Smooth, principal
-from factorcorr.solvers.factored.terms import Term, box
+from factorcorr.solvers.factored.terms import box, diagonal_box
 from factorcorr.solvers.lbfgs import Iterate, descend
 
 #: Steps between fresh preconditioners, at first. Rounds that use them all get longer.
 _ROUND_STEPS = 30
+#: While columns are still being added, a rough fit is enough to find the next ones.
+_GROWING_STEPS = 15
 _LONGEST_ROUND = 300
 _MOST_IDLE_ROUNDS = 20
 
@@ -65,83 +67,132 @@ def solve(
     violation, both relative to the penalty, and the constraints' violation relative to a typical
     entry. With `keep_rank` there is no certificate, and the result is a stationary point.
     """
-    scales, height = _Scales.of(problem), problem.height
-    constraints = [Augmented.of(term) for term in problem.constraints]
-    bounds = _bounds(problem, scales)
-    augmented = constraints + ([bounds] if bounds else [])
-    factors = principal(start, height)
-    iterations, idle, round_steps = 0, 0, _ROUND_STEPS
-    aim, best, status = max(tol, 1e-2), math.inf, None
-    infeasibility, violation = math.inf, 0.0 if factors.size or keep_rank else math.inf
+    run = _Run(problem, start, tol, keep_rank, rng, callback)
+    idle, best = 0, math.inf
+    while True:
+        run.descend(max_iter - run.iterations)
+        run.update_multipliers()
+        last = run.iterations >= max_iter or idle >= _MOST_IDLE_ROUNDS
+        found = run.certify(surely=last)
+        if run.error <= tol or last:
+            break
+        idle = 0 if run.error < 0.99 * best or run.unfinished else idle + 1
+        best = min(best, run.error)
+        run.prepare_next_round(found)
 
-    while status is None:
-        stand_ins = tuple(each.term() for each in augmented)
-        smooth = Smooth(problem, problem.losses + stand_ins)
-        diagonal = stand_ins[-1] if bounds and height is None else None
-        budget = min(round_steps, max_iter - iterations)
-        at, steps = _minimise(smooth, factors, diagonal, scales, aim, budget, callback)
-        iterations += max(steps, 1)
-        factors = principal(at.point, height)
-        at = smooth(factors)
-        error = stationarity = _stationarity(at, scales)
+    callback(run.error)
+    stopped = Status.ITERATION_LIMIT if run.iterations >= max_iter else Status.STALLED
+    return run.solution(Status.CONVERGED if run.error <= tol else stopped)
 
-        if steps == round_steps:
-            round_steps = min(round_steps * 3 // 2, _LONGEST_ROUND)
-        before = infeasibility
-        for each, term in zip(augmented, stand_ins, strict=True):
-            each.update(term, factors)
-        if bounds and height is not None:
-            bounds.watch_violations(factors, height, CONSTRAINT_WEIGHT)
-        infeasibility = max((each.violation for each in augmented), default=0.0) / scales.entry
-        error = max(error, infeasibility)
 
-        last = iterations >= max_iter or idle >= _MOST_IDLE_ROUNDS
-        if not keep_rank:
-            found = Violations(np.zeros(0), factors[:, :0])
-            # The search is costly, so it waits until it matters or a lack of rank is suspected.
-            stuck = steps == budget or infeasibility > max(before / 2, tol)
-            if last or stuck or error <= max(tol, 30 * violation):
-                slack = max(tol, 3 * stationarity) * scales.force
-                found = violations(smooth, at, slack, max(4, factors.shape[1] // 2), rng)
-                violation = found.worst / scales.force
-                error = max(error, violation)
-            if error > tol and not last:
-                least = max(stationarity, min(3 * stationarity, violation / 2), tol / 2)
-                worthwhile = found.sizes > least * scales.force
-                gains, directions = found.sizes[worthwhile], found.directions[:, worthwhile]
-                factors = _resized(smooth, at, gains, directions)
-        for each in augmented:
-            each.stiffen_if_slow(max(tol, stationarity, violation) * scales.entry)
+class _Run:
+    """The state of one solve, with a method for each phase of a round."""
 
-        idle = 0 if error < 0.99 * best or steps == budget else idle + 1
-        best = min(best, error)
-        aim = max(0.5 * tol, min(aim, 0.03 * error if error > stationarity else 1e-3 * error))
-        if error <= tol:
-            status = Status.CONVERGED
-        elif last:
-            status = Status.ITERATION_LIMIT if iterations >= max_iter else Status.STALLED
+    def __init__(
+        self,
+        problem: Problem,
+        start: FloatArray,
+        tol: float,
+        keep_rank: bool,
+        rng: np.random.Generator,
+        callback: Callback,
+    ) -> None:
+        self.problem, self.tol, self.keep_rank = problem, tol, keep_rank
+        self.rng, self.callback, self.scales = rng, callback, _Scales.of(problem)
+        self.constraints = [Augmented.of(term) for term in problem.constraints]
+        self.bounds = _bounds(problem, self.scales)
+        self.augmented = self.constraints + ([self.bounds] if self.bounds else [])
+        self.factors = principal(start, problem.height)
+        self.iterations, self.round_steps, self.growing = 0, _ROUND_STEPS, False
+        self.aim, self.infeasibility = max(tol, 1e-2), math.inf
+        # A start with columns is presumed to have enough of them, until that matters.
+        self.violation = 0.0 if self.factors.size or keep_rank else math.inf
 
-    callback(error)
-    pairs = list(zip(constraints, stand_ins, strict=False))
-    objective = Smooth(problem, problem.losses)(factors).value
-    objective += sum(each.cost(term, factors) for each, term in pairs)
-    sparse = tuple(term.sparse(factors) for _, term in pairs)
-    if not keep_rank:
-        lengths = np.einsum("ik,ik->k", factors, factors)
-        factors = factors[:, lengths * scales.density > 10 * tol * scales.force]
-    return Solution(factors, Info(status, iterations, error, objective), sparse)
+    def descend(self, steps_left: int) -> None:
+        """Minimise the augmented Lagrangian at the present rank."""
+        self.stand_ins = tuple(each.term() for each in self.augmented)
+        self.smooth = Smooth(self.problem, self.problem.losses + self.stand_ins)
+        diagonal = self.stand_ins[-1] if self.bounds and self.problem.height is None else None
+        precondition = self.smooth.preconditioner(self.factors, diagonal)
+        budget = min(_GROWING_STEPS if self.growing else self.round_steps, steps_left)
+        for steps, at in enumerate(descend(self.smooth, self.factors, precondition)):
+            error = _stationarity(at, self.scales)
+            if error <= self.aim or steps >= budget:
+                break
+            self.callback(error)
+        self.iterations += max(steps, 1)
+        self.unfinished = steps == budget
+        self.factors = principal(at.point, self.problem.height)
+        self.at = self.smooth(self.factors)
+        self.error = self.stationarity = _stationarity(self.at, self.scales)
+
+    def update_multipliers(self) -> None:
+        """Move the multipliers, and measure how far the constraints are from holding."""
+        for each, term in zip(self.augmented, self.stand_ins, strict=True):
+            each.update(term, self.factors)
+        if self.bounds and self.problem.height is not None:
+            self.bounds.watch_violations(self.factors, self.problem.height, CONSTRAINT_WEIGHT)
+        worst = max((each.violation for each in self.augmented), default=0.0) / self.scales.entry
+        self.stuck, self.infeasibility = worst > max(self.infeasibility / 2, self.tol), worst
+        self.error = max(self.error, worst)
+
+    def certify(self, surely: bool) -> Violations:
+        """Search for better directions. That is costly, so it waits until they could matter."""
+        due = surely or self.unfinished or self.stuck
+        if self.keep_rank or not (due or self.error <= max(self.tol, 30 * self.violation)):
+            return Violations(np.zeros(0), self.factors[:, :0])
+        slack = max(self.tol, 3 * self.stationarity) * self.scales.force
+        wanted = max(4, self.factors.shape[1] // 2)
+        found = violations(self.smooth, self.at, slack, wanted, self.rng)
+        self.violation = found.worst / self.scales.force
+        self.error = max(self.error, self.violation)
+        return found
+
+    def prepare_next_round(self, found: Violations) -> None:
+        """Adjust the rank, the constraints' weights, and how long and how far to descend."""
+        if not self.keep_rank:
+            # A violation no larger than the gradient may be an artefact of the unfinished descent.
+            rough = self.stationarity
+            least = max(rough, min(3 * rough, self.violation / 2), self.tol / 2)
+            kept = found.sizes > least * self.scales.force
+            added = Violations(found.sizes[kept], found.directions[:, kept])
+            self.factors = _resized(self.smooth, self.at, added, self.scales.density)
+        for each in self.augmented:
+            each.stiffen_if_slow(
+                max(self.tol, self.stationarity, self.violation) * self.scales.entry
+            )
+
+        was_growing, self.growing = self.growing, self.factors.shape[1] > self.at.point.shape[1] + 2
+        if self.unfinished and not (was_growing or self.growing):
+            self.round_steps = min(self.round_steps * 3 // 2, _LONGEST_ROUND)
+        # There is no use in descending far below an error that has another cause.
+        reach = 0.03 if self.error > self.stationarity else 1e-3
+        self.aim = max(self.tol / 2, min(self.aim, reach * self.error))
+
+    def solution(self, status: Status) -> Solution:
+        """Return the result, without the columns that are within the tolerance of zero."""
+        factors, pairs = self.factors, list(zip(self.constraints, self.stand_ins, strict=False))
+        objective = Smooth(self.problem, self.problem.losses)(factors).value
+        objective += sum(each.cost(term, factors) for each, term in pairs)
+        sparse = tuple(term.sparse(factors) for _, term in pairs)
+        if not self.keep_rank:
+            lengths = np.einsum("ik,ik->k", factors, factors)
+            factors = factors[:, lengths * self.scales.density > 10 * self.tol * self.scales.force]
+        return Solution(factors, Info(status, self.iterations, self.error, objective), sparse)
 
 
 def _bounds(problem: Problem, scales: _Scales) -> Augmented | None:
     if problem.bound == math.inf:
         return None
-    # A semidefinite matrix is bounded by its diagonal. A rectangle's cells join as they break.
-    every = np.arange(problem.size if problem.height is None else 0)
-    # About as stiff as the data are along a row. More only makes the descent stumble at the kink.
-    weight = np.full(
-        every.size, 1 + 0.2 * scales.density * problem.size * scales.entry / problem.bound
+    size, bound = problem.size, problem.bound
+    if problem.height is not None:  # A rectangle's cells join as they break the bound.
+        none = np.zeros(0, dtype=int)
+        return Augmented.of(box(size, none, none, bound, np.zeros(0)))
+    # A semidefinite matrix is bounded by its diagonal. That term starts about as stiff as the
+    # data are along a row: more only makes the descent stumble at the kink.
+    return Augmented.of(
+        diagonal_box(size, bound, 1 + 0.2 * scales.density * size * scales.entry / bound)
     )
-    return Augmented.of(box(problem.size, every, every, problem.bound, weight))
 
 
 def _stationarity(at: Iterate, scales: _Scales) -> float:
@@ -151,32 +202,18 @@ def _stationarity(at: Iterate, scales: _Scales) -> float:
     return math.sqrt((pulls / lengths).max(initial=0.0)) / scales.force
 
 
-def _minimise(
-    smooth: Smooth,
-    factors: FloatArray,
-    diagonal: Term | None,
-    scales: _Scales,
-    aim: float,
-    budget: int,
-    callback: Callback,
-) -> tuple[Iterate, int]:
-    for steps, at in enumerate(descend(smooth, factors, smooth.preconditioner(factors, diagonal))):
-        error = _stationarity(at, scales)
-        if error <= aim or steps >= budget:
-            break
-        callback(error)
-    return at, steps
-
-
-def _resized(smooth: Smooth, at: Iterate, gains: FloatArray, directions: FloatArray) -> FloatArray:
+def _resized(smooth: Smooth, at: Iterate, added: Violations, density: float) -> FloatArray:
     """Take a Newton step in each direction's strength: drop what falls below zero, add the new."""
-    factors = at.point
+    factors, (gains, directions) = at.point, added
     lengths = np.einsum("ik,ik->k", factors, factors)
+    shrinking = np.einsum("ik,ik->k", factors, at.gradient)
+    if not gains.size and (shrinking <= 0.01 * density * lengths**2).all():
+        return factors
     units = np.hstack([factors / np.sqrt(np.maximum(lengths, 1e-300)), directions])
     # The weights bound the curvature, even in cells that are now on a straight stretch.
     curvature = sum(term.along(units) for term in smooth.terms) + 1e-300
     old, new = np.split(curvature, [len(lengths)])
-    kept = np.einsum("ik,ik->k", factors, at.gradient) < old * lengths**2
+    kept = shrinking < old * lengths**2
     if kept.all() and not gains.size:
         return factors
     reach = np.sqrt(gains / np.maximum(new, 1e-3 * np.max(curvature)))

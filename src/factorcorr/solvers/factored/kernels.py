@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba import extending, types
 
 from factorcorr.core.compiled import kernel
 from factorcorr.core.types import FloatArray, IntArray
+
+# Calls leave out an intrinsic's first argument, which type checkers cannot follow.
+intrinsic: Any = extending.intrinsic
 
 LANES = 4
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -24,7 +26,9 @@ class _Register(types.Type):
 
 
 _REGISTER = _Register("factorcorr.register")
-register_model(_Register)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+extending.register_model(_Register)(
+    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _VECTOR)
+)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -46,7 +46,7 @@ class Augmented:
         self.multipliers = forces
 
     def stiffen_if_slow(self, excusable: float) -> None:
-        """Raise the weights, unless the violation fell fast or an unfinished descent explains it."""
+        """Raise the weights, unless the violation fell fast or is no more than `excusable`."""
         if self.violation > max(excusable, self.earlier / _GROWTH):
             self.stiffening = min(self.stiffening * _GROWTH, _STIFFEST)
 

@@ -86,7 +86,7 @@ class Pilot:
         noise = math.sqrt(squares / max(self.known, 1)) * self.inflation(factors.shape[1])
         return Fit(factors, self.data, max(noise, self.floor))
 
-    def refit(self, fit: Fit, *, accuracy: float = 1e-3, shrink: float = 1.0) -> Fit:
+    def refit(self, fit: Fit, *, accuracy: float = 1e-2, shrink: float = 1.0) -> Fit:
         """Minimise the loss until the noise level stops falling.
 
         The ridge on a column is that of a Gaussian prior on its rows. It makes the column

@@ -45,11 +45,11 @@ class Term:
 
     def sparse(self, factors: FloatArray) -> FloatArray:
         """Return the sparse part."""
-        return np.zeros(self.cells.count) if self.low is None else self._split(factors, False)
+        return self._split(factors, curvature=False)
 
     def curvature(self, factors: FloatArray) -> FloatArray:
         """Return the loss's second derivative in each cell."""
-        return self.weight if self.low is None else self._split(factors, True)
+        return self._split(factors, curvature=True)
 
     def along(self, directions: FloatArray) -> FloatArray:
         """Return the weights' curvature in the strength of a new factor along each direction."""
@@ -57,7 +57,8 @@ class Term:
         return np.einsum("ik,ik->k", squares, self.cells.multiply(self.weight, squares))
 
     def _split(self, factors: FloatArray, curvature: bool) -> FloatArray:
-        assert self.low is not None and self.high is not None
+        if self.low is None or self.high is None:
+            return self.weight if curvature else np.zeros(self.cells.count)
         values = self.cells.predict(factors)
         kernels.sparse_or_curvature(
             values, self.target, self.weight, self.low, self.high, self.bound, curvature

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from factorcorr.core.types import FloatArray
-from factorcorr.solvers.nearest.anderson import Anderson
+from factorcorr.solvers.anderson import Anderson
 from factorcorr.solvers.nearest.lagrangian import Lagrangian
 from factorcorr.solvers.nearest.problem import Stopping, clears, rounding
 
