@@ -13,7 +13,7 @@ from harness import check, main, relative_error
 import factorcorr as fc
 from factorcorr.core.factor_form import FactorForm
 
-LIMIT, VARIABLES, FILES, ROWS = 640 * 2**20, 100, 80, 32_768
+LIMIT, VARIABLES, FILES, ROWS = 640 * 2**20, 100, 132, 20_000
 
 
 def write(folder, truth, rng):
@@ -32,15 +32,20 @@ def beyond_memory(rng, data):
         write(folder, truth, rng)
         with LocalCluster(n_workers=2, silence_logs=40, **options) as cluster, Client(cluster):
             start = time.perf_counter()
-            model = fc.estimate(dd.read_parquet(folder), rank=3, method="likelihood")
+            # As the manual advises, one file gives the start.
+            settings = {"rank": 3, "method": "likelihood", "tol": 1e-4}
+            pilot = fc.estimate(pd.read_parquet(Path(folder, "0.parquet")), **settings)
+            model = fc.estimate(dd.read_parquet(folder), start=pilot, **settings)
             seconds = time.perf_counter() - start
+    before = relative_error(pilot.correlation(), truth.dense())
     size, error = 8 * VARIABLES * FILES * ROWS, relative_error(model.correlation(), truth.dense())
     figure = (
         f"{size / 2**30:.2f} GiB on two workers limited to {LIMIT / 2**30:.2f} GiB each: "
-        f"{seconds:.0f} s of wall time, {model.info.iterations} iterations, error {error:.2%}"
+        f"{seconds:.0f} s of wall time, {model.info.iterations} iterations, error {error:.2%} "
+        f"against {before:.2%} from one file"
     )
     job = f"{FILES * ROWS:,} x {VARIABLES}, 10% missing"
-    check(job, figure, model.info.converged and error < 0.01)
+    check(job, figure, model.info.converged and error < before / 5)
 
 
 if __name__ == "__main__":
