@@ -1,3 +1,4 @@
+import inspect
 import io
 import json
 import os
@@ -11,6 +12,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import scipy.io
+import scipy.sparse
 from click.testing import CliRunner
 
 import factorcorr as fc
@@ -194,3 +197,18 @@ def test_a_scheduler_does_the_work(parts):
         found = printed(f"estimate parts {parts} --scheduler {cluster.scheduler_address}")
         assert cluster.scheduler.n_tasks > 0
     np.testing.assert_allclose(found, printed(f"estimate prices.csv {parts}"), atol=1e-6)
+
+
+@pytest.mark.parametrize("verb", ["complete", "estimate", "nearest", "decompose"])
+def test_each_keyword_of_a_verb_is_an_option(verb):
+    _, *keywords = inspect.signature(getattr(fc, verb)).parameters
+    assert set(keywords) - {option.name for option in main.commands[verb].params} == {"progress"}
+
+
+def test_a_sparse_file_is_decomposed_with_its_weights(rng):
+    truth = np.outer(rng.uniform(1, 2, 40), rng.uniform(1, 2, 30))
+    known = rng.random(truth.shape) < 0.6
+    scipy.io.mmwrite("cells.mtx", scipy.sparse.coo_array(truth * known))
+    np.save("weights.npy", rng.uniform(1, 2, truth.shape))
+    found = printed("decompose cells.mtx --weights weights.npy --sparse-penalty inf")
+    np.testing.assert_allclose(found, truth, rtol=1e-3)

@@ -102,15 +102,14 @@ def as_fixed(found: Reading, meaning: str | None = None) -> Any:
 
 
 def _symmetric_content(found: Any, size: int) -> Any:
-    if isinstance(found, Block) and size > 2:
-        has_labels = found.body.width == 2 and found.body.height != 2 - (found.header is not None)
-        if (
-            found.body.width == 1
-            or (has_labels and found.body.text_columns()[0])
-            or (has_labels and found.body.height == size)
-        ):
-            rows = as_labels(found.row_texts(0)) if has_labels else None
-            return Table(found.without_columns(*[0] * has_labels).values(), rows), None
+    """Take a matrix, or one value for each variable."""
+    if not isinstance(found, Block) or size <= 2 or found.body.width > 2:
+        return matrix_content(found, beside=size)
+    body = found.body
+    if body.width == 1:
+        return Table(found.values()), None
+    if body.height == size or (body.text_columns()[0] and body.height > 2):
+        return Table(found.without_columns(0).values(), as_labels(found.row_texts(0))), None
     return matrix_content(found, beside=size)
 
 
