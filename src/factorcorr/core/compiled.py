@@ -18,7 +18,9 @@ def kernel(function: Function) -> Function:
     Keep a kernel in one file with the kernels that it calls: numba does not notice when a
     callee changes elsewhere. Each memory layout compiles anew, so pass writable C arrays.
     """
-    compile_ = partial(numba.njit, function, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    compile_: Any = partial(
+        numba.njit, function, nogil=True, fastmath=_FAST_MATH, error_model="numpy"
+    )
     try:
         return compile_(cache=True)
     except RuntimeError:  # Neither the install nor the home folder is writable.

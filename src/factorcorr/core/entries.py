@@ -10,6 +10,9 @@ from factorcorr.core.errors import InputError
 from factorcorr.core.labels import cell, check_unique
 from factorcorr.core.types import Labels
 
+#: What the kernels are compiled for: C order, writable, and no subclass.
+_PLAIN: Any = ("C", "W", "E")
+
 
 @dataclass(frozen=True, eq=False)
 class Entries:
@@ -74,7 +77,7 @@ def as_floats(data: Any, what: str) -> np.ndarray:
         values = np.asarray(data)
         if values.dtype.kind in "cmM":
             raise TypeError(f"its type is {values.dtype}")
-        values = np.require(values, np.float64, "CWE")
+        values = np.require(values, np.float64, _PLAIN)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must hold real numbers in equal rows: {error}.") from error
     if isinstance(data, np.ma.MaskedArray):
@@ -89,7 +92,7 @@ def _positions(what: str, positions: Any, size: int) -> np.ndarray:
     if array.size and not 0 <= array.min() <= array.max() < size:
         wrong = array[(array < 0) | (array >= size)].flat[0]
         raise InputError(f"{what} holds {wrong}, outside the range 0 to {size - 1} of the shape.")
-    return np.require(array, np.int32, "CWE")
+    return np.require(array, np.int32, _PLAIN)
 
 
 def _index(what: str, labels: Any, size: int) -> Labels:
