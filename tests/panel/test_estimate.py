@@ -164,6 +164,13 @@ def test_the_shortcuts_for_complete_tables_change_nothing(rng, method, monkeypat
     assert quick.info.objective == pytest.approx(general.info.objective)
 
 
+def test_a_wide_table_reports_its_true_likelihood(rng):
+    data = example2(250, 3, n_rows=203, missing=0.1, random_state=rng).data
+    model = fc.estimate(data, method="likelihood")
+    assert model.rank == 3
+    assert model.info.objective == pytest.approx(-model.log_likelihood(data).mean(), rel=1e-10)
+
+
 def test_a_heywood_case_is_named(rng):
     target = [[1, 0.85, 0.75], [0.85, 1, 0.5], [0.75, 0.5, 1]]
     data = rng.multivariate_normal(np.zeros(3), target, 3000)

@@ -12,6 +12,8 @@ from factorcorr.core.types import FloatArray, IntArray
 from factorcorr.panel.blocks import Block, Totals
 
 LEAST_NOISE = 1e-6
+#: For so few factors and so many variables, BLAS spends longer packing rows than multiplying.
+_THIN, _WIDE = 10, 200
 
 
 class Posterior(NamedTuple):
@@ -96,6 +98,11 @@ class Fit:
     def _projection(self) -> FloatArray:
         return self.loadings / self.noise[:, None]
 
+    def _project(self, values: FloatArray) -> FloatArray:
+        if self.rank <= _THIN and values.shape[1] >= _WIDE:
+            return _dots(values, np.ascontiguousarray(self._projection.T))
+        return values @ self._projection
+
     def score_covariance(self, totals: Totals) -> FloatArray:
         """Return the posterior covariance of the scores in a typical row."""
         information = packed.unpack(totals.presence @ self.information, self.rank)
@@ -117,7 +124,7 @@ class Fit:
         matrices[:, :corner] += packed.pack(np.eye(rank))
         logdet = packed.invert(matrices, rank)
         of_mean = matrices[:, corner:][block.pattern_of]
-        evidence = block.values @ self._projection - of_mean[:, :-1]
+        evidence = self._project(block.values) - of_mean[:, :-1]
         means = packed.times(matrices, block.pattern_of, evidence)
         misfit = of_mean[:, -1] - np.einsum("tk,tk->t", means, evidence)
         matrices[:, corner:] = 0.0
@@ -128,6 +135,25 @@ class Fit:
         predicted = scores @ self.coefficients.T
         _leave(predicted, block.values, block.patterns, block.pattern_of)
         return predicted
+
+
+@kernel
+def _dots(rows: FloatArray, vectors: FloatArray) -> FloatArray:
+    """Return ``rows @ vectors.T``, four rows at a time so that each vector is loaded less often."""
+    last, products = len(rows) - 1, np.empty((len(rows) + 3, len(vectors)))
+    for top in range(0, len(rows), 4):
+        a, b = rows[top], rows[min(top + 1, last)]
+        c, d = rows[min(top + 2, last)], rows[min(top + 3, last)]
+        for j in range(len(vectors)):
+            vector, of_a, of_b, of_c, of_d = vectors[j], 0.0, 0.0, 0.0, 0.0
+            for at in range(len(vector)):
+                of_a += a[at] * vector[at]
+                of_b += b[at] * vector[at]
+                of_c += c[at] * vector[at]
+                of_d += d[at] * vector[at]
+            products[top, j], products[top + 1, j] = of_a, of_b
+            products[top + 2, j], products[top + 3, j] = of_c, of_d
+    return products[: len(rows)]
 
 
 @kernel

@@ -60,8 +60,10 @@ class Residuals:
         energy, squared = self._rows.total(_row_energy)
         return (1 + math.sqrt(self._size * squared) / max(energy, 1e-300)) ** 2
 
-    def directions(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
-        """Return the leading eigenvalues and eigenvectors."""
+    def directions(
+        self, count: int, rng: np.random.Generator, *, faint: bool
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the leading eigenpairs. `faint` ones, near the noise edge, take more passes."""
         # A row's scores absorb part of each cell. With gaps, no projection accounts for that.
         sharpness = self._fit.sharpness(self._totals)
         absorbed = (sharpness / (1 + sharpness) * (1 - self._totals.presence))[:, None]
@@ -70,7 +72,7 @@ class Residuals:
             product = self._gram @ vectors if self._whole else self._rows.total(_times, vectors)
             return product + absorbed * vectors
 
-        return leading(operator, self._size, count, 6 if self._fit.rank else 4, rng)
+        return leading(operator, self._size, count, 6 if faint else 4, rng)
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -108,8 +110,9 @@ class Residuals:
 
 def _scaled(block: Block, fit: Fit, counts: FloatArray) -> Block:
     values = fit.residuals(block, fit.posterior(block).scores)
-    values *= np.sqrt(block.weight * block.calm)[:, None]
-    values /= np.sqrt(counts * fit.noise)
+    if ((trust := block.weight * block.calm) != 1).any():
+        values *= np.sqrt(trust)[:, None]
+    values *= 1 / np.sqrt(counts * fit.noise)
     return Block(values, block.patterns, block.pattern_of, block.weight, block.calm)
 
 

@@ -67,7 +67,7 @@ class Search:
         stage = self._settled(factors.strongest(fit, self.totals, rank), least_variance)
         while (lacking := rank - stage.fit.rank) > 0:
             residuals = Residuals(stage.problem, stage.fit, wants_pairs=False)
-            values, vectors = residuals.directions(lacking + 3, self.rng)
+            values, vectors = residuals.directions(lacking + 3, self.rng, faint=stage.fit.rank > 0)
             real = np.count_nonzero(values - 1 >= self._echo * (values[0] - 1))
             count = min(max(real, 1) if self._echo else len(values), lacking)
             grown = factors.extended(stage.fit, self.totals, values[:count], vectors[:, :count])
@@ -79,18 +79,19 @@ class Search:
         size = len(self.totals.counts)
         most = min(size - 1, max(int(self.totals.rows) - 2, 0), _MOST_FACTORS)
         fit = self._empty() if start is None else factors.strongest(start, self.totals, most)
-        stage = self._pruned(self._settled(fit, _FREE))
+        stage, eager = self._pruned(self._settled(fit, _FREE)), start is None
         for _ in range(2 * _MOST_FACTORS):
             residuals = Residuals(stage.problem, stage.fit, wants_pairs=self.may_link)
-            values, vectors = residuals.directions(_CANDIDATES, self.rng)
-            grown = self._grown(stage, residuals, values, vectors, most, eager=start is None)
+            count, faint = _CANDIDATES if eager else _CANDIDATES // 2, eager and stage.fit.rank > 0
+            values, vectors = residuals.directions(count, self.rng, faint=faint)
+            grown = self._grown(stage, residuals, values, vectors, most, eager=eager)
             if grown is None:
                 break
             stage = self._settled(grown.fit, _FREE)
         if size <= factors.FEW_VARIABLES and (smaller := self._shrunk(stage)) is not stage:
             stage = self._settled(smaller.fit, _FREE)
             residuals = Residuals(stage.problem, stage.fit, wants_pairs=self.may_link)
-            values = residuals.directions(_CANDIDATES, self.rng)[0]
+            values = residuals.directions(_CANDIDATES, self.rng, faint=True)[0]
         return stage, residuals, factors.evidence(stage, values, residuals.noise_edge, most)
 
     def _empty(self) -> Fit:
