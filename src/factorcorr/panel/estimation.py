@@ -101,8 +101,8 @@ def estimate(
     >>> data = 0.8 * rng.normal(size=(2000, 1)) + 0.6 * rng.normal(size=(2000, 5))
     >>> data[:1500, 0] = np.nan
     >>> model = fc.estimate(data)
-    >>> model.rank, round(float(model.correlation()[0, 1]), 1)
-    (1, 0.6)
+    >>> model.rank, round(float(model.scale[0]), 1), model.rows_used.tolist()
+    (1, 1.0, [500, 2000, 2000, 2000, 2000])
     """
     check_choice("method", method, _HOW)
     check_choice("residual", residual, ("auto", "diagonal", "sparse"))
