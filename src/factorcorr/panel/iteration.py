@@ -14,6 +14,8 @@ from factorcorr.panel.fit import LEAST_NOISE, Fit
 _BRISK = 0.4
 #: One step may cut a residual variance to no less than this share of its EM update.
 _BOLDEST_CUT = 0.1
+#: Fisher scoring needs this many variables per factor, and is mixed with this much of a safe step.
+_VARIABLES_PER_FACTOR, _DAMPING = 20, 0.1
 
 
 class Outcome(NamedTuple):
@@ -65,8 +67,16 @@ def distance(one: Fit, other: Fit) -> float:
 
 def _hastened(fit: Fit, plain: Fit, totals: Totals) -> Fit:
     """Lengthen the step of residual variances, which EM slows to a crawl as they near zero."""
-    noise = fit.noise + (plain.noise - fit.noise) * (1 + fit.sharpness(totals))
-    return _with_noise(plain, noise)
+    change, gain = plain.noise / fit.noise - 1, 1 + fit.sharpness(totals)
+    longer = change * gain
+    if totals.complete and 0 < _VARIABLES_PER_FACTOR * fit.rank <= len(gain):
+        # A few variables then set the pace, and Fisher scoring among them is cheap.
+        few = np.argpartition(gain, -3 * fit.rank)[-3 * fit.rank :]
+        whitened = fit.loadings[few] / np.sqrt(fit.noise[few, None])
+        left = np.eye(len(few)) - whitened @ fit.score_covariance(totals) @ whitened.T
+        curvature = (1 - _DAMPING) * left**2 + np.diag(_DAMPING / gain[few])
+        longer[few] = np.linalg.solve(curvature, change[few])
+    return _with_noise(plain, fit.noise * (1 + longer))
 
 
 def _carried_on(previous: Fit, latest: Fit, momentum: float) -> Fit:
