@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import scipy.ndimage
 import scipy.sparse
 
 from factorcorr.core.entries import Entries
@@ -77,8 +76,10 @@ def _column_medians(entries: Entries, values: FloatArray) -> FloatArray:
     if len(values) > enough:
         some = np.sort(np.random.default_rng(0).integers(len(values), size=enough))
     some = some[values[some] != 0]
-    medians, cols = np.ones(width), entries.cols[some]
-    if (filled := np.flatnonzero(np.bincount(cols, minlength=width) >= _FEWEST_ENTRIES)).size:
-        found = np.asarray(scipy.ndimage.median(np.abs(values[some]), cols, filled))
+    medians, cols, sizes = np.ones(width), entries.cols[some], np.abs(values[some])
+    counts = np.bincount(cols, minlength=width)
+    if (filled := np.flatnonzero(counts >= _FEWEST_ENTRIES)).size:
+        middles = np.cumsum(counts) - (counts + 1) // 2
+        found = sizes[np.lexsort((sizes, cols))[middles[filled]]]
         medians[filled] = found / np.median(found)
     return medians

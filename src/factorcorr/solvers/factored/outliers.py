@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr
 
 from factorcorr.core.compiled import kernel
 from factorcorr.core.info import RankChoice
@@ -187,7 +186,8 @@ def _cut(sizes: FloatArray, noise: float, known: int) -> float:
     """Return the lowest cut past which few cells are mere noise (Benjamini and Hochberg)."""
     cuts = np.linspace(_LOWEST_CUT, 0.5 + math.sqrt(2 * math.log(known + 10)), 32)
     beyond = len(sizes) - np.searchsorted(sizes, cuts * noise)
-    enough = 2 * ndtr(-cuts) * len(sizes) <= _FALSE_DISCOVERY_RATE * beyond
+    by_chance = np.array([math.erfc(cut / math.sqrt(2)) for cut in cuts]) * len(sizes)
+    enough = by_chance <= _FALSE_DISCOVERY_RATE * beyond
     return float(cuts[enough.argmax()] if enough.any() else cuts[-1])
 
 
