@@ -40,6 +40,16 @@ def test_one_blank_of_an_exact_model():
     assert model.correlation()[0, 7] == pytest.approx(0.36)
 
 
+def test_a_few_long_rows_are_not_shrunk_like_the_rest(rng):
+    loadings = 0.07 * rng.standard_normal((600, 2))
+    loadings[:6] *= 0.9 / np.linalg.norm(loadings[:6], axis=1, keepdims=True)
+    truth = loadings @ loadings.T
+    rows, cols = np.nonzero(np.triu(rng.random(truth.shape) < 0.04, 1))
+    values = truth[rows, cols] + 0.002 * rng.standard_normal(len(rows))
+    model = fc.complete(fc.Entries(rows, cols, values, truth.shape))
+    assert np.linalg.norm(model.loadings[:6], axis=1).mean() == pytest.approx(0.9, abs=0.01)
+
+
 def test_heywood_case_is_named():
     model = fc.complete([[1, 0.85, 0.75], [0.85, 1, 0.5], [0.75, 0.5, 1]], rank=1)
     assert model.uniqueness.min() > 0

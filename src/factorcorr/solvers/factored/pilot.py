@@ -97,7 +97,7 @@ class Pilot:
             sizes = strengths(fit.factors, self.height)
             alive = sizes > 0.05 * shrink * self._edge(fit) / self.share + self.floor
             factors, sizes = fit.factors[:, alive], sizes[alive]
-            ridge = shrink * self._shrinkage(sizes, self._edge(fit))
+            ridge = shrink * self._shrinkage(sizes, self._edge(fit)) * self._tails(factors)
             terms = (fit.loss, self.limit) if self.limit else (fit.loss,)
             smooth = Smooth(Problem(self.size, self.height, terms), terms, ridge)
             factors, settled = self._descend(smooth, factors, accuracy * self.size * fit.noise**2)
@@ -139,6 +139,8 @@ class Pilot:
             fit = self.repaired(grown)
             if fit.rank < grown.rank or fit.noise > 0.98 * grown.noise:
                 break
+        # The corrections hold later solves near this fit, so its slowest rows must have settled.
+        fit = self.refit(fit, accuracy=1e-3) if fit.rank else fit
         return fit, self.explain(fit, left)
 
     def repaired(self, fit: Fit) -> Fit:
@@ -258,6 +260,14 @@ class Pilot:
         """
         halfway = edge / self.share * sum(self._sides) / self.width**2
         return edge * halfway / (sizes + halfway)
+
+    def _tails(self, factors: FloatArray) -> FloatArray:
+        """Return each row's share of the ridge. A long row is no draw from a Gaussian prior."""
+        sides = np.split(factors**2, [] if self.height is None else [self.height])
+        lengths = np.concatenate([side @ (1 / (side.mean(axis=0) + 1e-300)) for side in sides])
+        rank = factors.shape[1]
+        usual = rank + math.sqrt(2 * rank) + 1e-300  # A χ² variable's mean and deviation.
+        return usual / np.maximum(lengths, usual)[:, None]
 
     def _descend(self, smooth: Smooth, start: FloatArray, enough: float) -> tuple[FloatArray, bool]:
         """Descend until two steps running gain less than `enough`."""
