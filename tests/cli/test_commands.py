@@ -1,13 +1,16 @@
+import functools
 import inspect
 import io
 import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import distributed
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -190,13 +193,36 @@ def test_a_folder_is_streamed(parts):
     assert "only one has 'Yew'" in run("estimate parts", 2).stderr
 
 
-def test_a_scheduler_does_the_work(parts):
-    distributed = pytest.importorskip("distributed")
+@pytest.fixture
+def cluster():
     settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=1, processes=False, **settings) as cluster:
-        found = printed(f"estimate parts {parts} --scheduler {cluster.scheduler_address}")
-        assert cluster.scheduler.n_tasks > 0
+        yield cluster
+
+
+def test_a_scheduler_does_the_work(parts, cluster):
+    found = printed(f"estimate parts {parts} --scheduler {cluster.scheduler_address}")
+    assert cluster.scheduler.n_tasks > 0
     np.testing.assert_allclose(found, printed(f"estimate prices.csv {parts}"), atol=1e-6)
+
+
+def test_dying_workers_get_a_plain_message(parts, cluster, monkeypatch):
+    @functools.wraps(fc.estimate)
+    def killed(*arguments, **options):
+        raise distributed.KilledWorker("a task", next(iter(cluster.scheduler.workers.values())), 3)
+
+    monkeypatch.setattr(fc, "estimate", killed)
+    result = run(f"estimate parts {parts} --scheduler {cluster.scheduler_address}", 2)
+    assert "Workers keep dying" in result.stderr
+
+
+def test_a_scheduler_that_does_not_answer_is_named(parts, monkeypatch):
+    monkeypatch.setattr("factorcorr.cli.inputs._CONNECT_SECONDS", 0.2)
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = "tcp://{}:{}".format(*unanswered.getsockname())
+        result = run(f"estimate parts {parts} --scheduler {address}", 2)
+    assert f"No Dask scheduler answers at {address}" in result.stderr
 
 
 @pytest.mark.parametrize("verb", ["complete", "estimate", "nearest", "decompose"])

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -93,7 +94,7 @@ def _read_observations(
         account = [summary]
         stack.enter_context(_blaming(path))
         if address:
-            stack.enter_context(_client(address))
+            stack.enter_context(_cluster(address))
     else:
         panel = tables.read_panel(_source(path), **options)
         data, account = panel.data, [panel.summary()]
@@ -118,7 +119,9 @@ def _blaming(path: str) -> Iterator[None]:
         raise InputError(f"{path} cannot be streamed as Parquet: {error}") from error
 
 
-def _client(address: str) -> Any:
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    """Run Dask's work on the scheduler at an address."""
     distributed = require("distributed", "dask")
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS)
@@ -126,7 +129,16 @@ def _client(address: str) -> Any:
         raise InputError(f"No Dask scheduler answers at {address}: {error}.") from error
     if not client.nthreads():
         click.echo(f"Waiting for a worker to join {address}.", err=True)
-    return client
+    with client:
+        try:
+            yield
+        except distributed.KilledWorker as error:
+            raise InputError(
+                "Workers keep dying on one part of the data, most often for lack of memory. "
+                "Give them more, or split the data into smaller files."
+            ) from error
+        except CancelledError as error:
+            raise InputError(f"The scheduler at {address} dropped the work: {error}") from error
 
 
 def _read_beside(text: str, matrix: tables.Reading, symmetric: bool, decimal: str | None) -> Any:

@@ -73,6 +73,9 @@ def _check_decomposition(parts: Decomposition) -> int:
     _check_sparse(parts.sparse, "sparse part", height, width)
     _check_labels(parts.row_labels, height)
     _check_labels(parts.col_labels, width)
+    if parts.column_scales is not None:
+        _check_array(parts.column_scales, "column scales", width)
+        _require(bool((parts.column_scales > 0).all()), "column scales")
     return max(height, width)
 
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from factorcorr.core.arguments import is_auto
 from factorcorr.core.errors import InputError
 from factorcorr.core.info import warn_if_unreliable
+from factorcorr.core.inputs import is_a
 from factorcorr.core.labels import counted, names
 from factorcorr.core.progress import Monitor
 from factorcorr.core.threads import blas_threads
@@ -53,7 +54,7 @@ class _Lasso(RegressorMixin, BaseEstimator, ABC):
         for name, flag in ("fit_intercept", self.fit_intercept), ("standardize", standardize):
             if not isinstance(flag, bool | np.bool_):
                 raise InputError(f"{name} must be True or False, not {flag!r}.")
-        _refuse_masked(X, y)
+        X, y = _checkable(X), _checkable(y)
         X, y = validate_data(
             self, X, y, accept_sparse=_SPARSE_FORMATS, ensure_all_finite=False, y_numeric=True
         )
@@ -70,8 +71,7 @@ class _Lasso(RegressorMixin, BaseEstimator, ABC):
     def predict(self, X: MatrixLike) -> FloatArray:
         """Return the fitted response for each row of `X`."""
         check_is_fitted(self)
-        _refuse_masked(X)
-        X = validate_data(self, X, accept_sparse=_SPARSE_FORMATS, reset=False)
+        X = validate_data(self, _checkable(X), accept_sparse=_SPARSE_FORMATS, reset=False)
         return X @ self.coef_ + self.intercept_
 
     def summary(self) -> str:
@@ -300,7 +300,8 @@ class ThresholdedLasso(_Lasso):
         return family.thresholded(problem, self.threshold)
 
 
-def _refuse_masked(*arrays: Any) -> None:
-    """Refuse masked cells, which scikit-learn's validation would silently unmask."""
-    if any(isinstance(array, np.ma.MaskedArray) and array.mask.any() for array in arrays):
+def _checkable(data: Any) -> Any:
+    """Guard against scikit-learn's silently dropping a mask or, before 1.9, polars' names."""
+    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
         raise InputError("The lasso takes no masked cells. Fill them or drop their rows.")
+    return data.to_pandas() if is_a(data, "polars", "DataFrame") else data

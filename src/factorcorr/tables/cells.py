@@ -13,8 +13,9 @@ from factorcorr.core.types import BoolArray, IntArray
 from factorcorr.tables.limits import check_cells
 from factorcorr.tables.numbers import translated
 
-#: The cell that follows each row. A file that holds this character is not text.
-END = "\x00"
+#: The cell that follows each row. A file that holds this character is not text. NUL would do, but
+#: older versions of Arrow's parser overlook a line end that follows one.
+END = "\x03"
 _PIECE_BYTES = 2**21
 _LONGEST_PIECE = 2**28
 

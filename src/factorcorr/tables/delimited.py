@@ -76,7 +76,7 @@ def _as_utf8(data: bytes) -> bytes:
     match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if match is not None and (match.encoding != "utf_8" or match.bom):
         data = str(match).encode()
-    if match is None or END.encode() in data:
+    if match is None or b"\0" in data or END.encode() in data:
         raise InputError(
             "The file is not text in UTF-8, UTF-16 or Windows-1252, nor xlsx, Parquet, npy or "
             "Matrix Market."
