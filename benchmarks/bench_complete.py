@@ -85,7 +85,7 @@ def admm(rng, data):
 def _at_scale(n, seed):
     fc.complete(example1(300, random_state=0).known)
     known = example1(n, 5, share=100 / (n - 1), random_state=seed).known
-    seconds, model = timed(lambda: fc.complete(known), 1 if n > 10_000 else 3)
+    seconds, model = timed(lambda: fc.complete(known), 3)
     return seconds, model.rank
 
 

@@ -96,8 +96,7 @@ def _at_scale(shape, entries, seed):
     fc.decompose(low_rank_plus_sparse((300, 300), share=0.2, noise=0.1, random_state=0).known)
     share = entries / math.prod(shape)
     known = low_rank_plus_sparse(shape, share=share, noise=0.1, random_state=seed).known
-    seconds, result = timed(lambda: fc.decompose(known), 1)
-    return seconds, result.rank
+    return timed(lambda: fc.decompose(known).rank, 2)
 
 
 def scale(rng, data):

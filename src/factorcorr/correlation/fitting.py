@@ -15,7 +15,7 @@ from factorcorr.solvers.factored.building import CONSTRAINT_WEIGHT, pair_term
 from factorcorr.solvers.factored.outliers import OutlierFit, OutlierPilot
 from factorcorr.solvers.factored.pilot import Pilot
 from factorcorr.solvers.factored.problem import Correction, Problem, strengths
-from factorcorr.solvers.factored.terms import Term, diagonal_box
+from factorcorr.solvers.factored.terms import Term
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,8 @@ def fit_loadings(estimator: Estimator, programs: Programs, mapper: Mapper) -> Fi
     known = pair_term(*sample.all_known(), mapper)
     fixed = pair_term(sample.fixed, CONSTRAINT_WEIGHT)
     problem = Problem(n, None, (known,), (fixed,) if len(sample.fixed) else (), bound=bound)
-    limit = diagonal_box(n, bound, 1 + 0.6 * count / n)
     kind = OutlierPilot if estimator.sparse else Pilot
-    pilot = kind(known, None, programs.rng, limit, programs.monitor.tick)
+    pilot = kind(known, None, programs.rng, bound, programs.monitor.tick)
 
     if estimator.rank is not None:
         loadings, info = _at_rank(estimator.rank, estimator, problem, pilot, programs)

@@ -11,7 +11,7 @@ from factorcorr.core.types import FloatArray
 from factorcorr.solvers.factored.building import pair_term
 from factorcorr.solvers.factored.engine import solve
 from factorcorr.solvers.factored.problem import Problem
-from factorcorr.solvers.factored.terms import diagonal_box
+from factorcorr.solvers.factored.terms import box
 from factorcorr.solvers.spg import into_balls
 
 _MISS = 1e-7
@@ -66,7 +66,8 @@ def _project(
     """
     n = len(start)
     pairs = pair_term(fixed, 1.0)
-    problem = Problem(n, None, (pairs, diagonal_box(n, 1 - min_uniqueness, 1.0)))
+    diagonal = box(n, np.arange(n), np.arange(n), 1 - min_uniqueness, np.ones(n))
+    problem = Problem(n, None, (pairs, diagonal))
     loadings = solve(problem, start, tol=1e-9, max_iter=3000, rng=rng, keep_rank=keep_rank).factors
     misses = np.abs(pairs.forces(loadings))
     if misses.max() <= max(_MISS if not min_uniqueness else 0, min(_MISS, min_uniqueness / 20)):

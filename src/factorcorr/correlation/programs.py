@@ -71,7 +71,7 @@ class Programs:
     def spg(self, problem: Problem, start: FloatArray) -> tuple[FloatArray, Info]:
         """Solve (6.5) in its form (6.9)."""
         factors, info = spectral_projected_gradient(
-            Smooth(problem, problem.losses),
+            Smooth(replace(problem, bound=math.inf), problem.losses),
             start,
             math.sqrt(problem.bound),
             tol=self.tol,

@@ -2,6 +2,9 @@
 
 SciPy's version takes no preconditioner, and its line search gives up once rounding hides the
 decrease, well short of the gradients that a certificate needs.
+
+A function may confine each row of its argument to a ball. Rows that press on their sphere then
+slide along it, so the bound costs no outer loop.
 """
 
 from collections import deque
@@ -10,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factorcorr.core.types import FloatArray
+from factorcorr.core.types import FloatArray, IntArray
 
 _MEMORY = 8
 _MOST_BACKTRACKS = 30
@@ -18,20 +21,37 @@ _ROUNDING = 1e-10
 
 
 class Iterate(NamedTuple):
-    """A point, with the function's value and gradient there."""
+    """A point, with the function's value and gradient there.
+
+    The rows `pressed` are held back by their spheres. `pressure` is their Lagrange multipliers,
+    and the gradient is the Lagrangian's.
+    """
 
     point: FloatArray
     value: float
     gradient: FloatArray
+    pressed: IntArray = np.zeros(0, dtype=int)
+    pressure: FloatArray = np.zeros(0)
+
+    def tangent(self, step: FloatArray, metric: FloatArray | None = None) -> FloatArray:
+        """Take from `step`, in place, what would move a pressed row off its sphere."""
+        if (rows := self.pressed).size:
+            normals = self.point[rows]
+            away = normals if metric is None else normals * metric[rows]
+            step[rows] -= (
+                away * (np.vecdot(normals, step[rows]) / np.vecdot(normals, away))[:, None]
+            )
+        return step
 
 
 Function = Callable[[FloatArray], Iterate]
 
 
-def descend(
-    function: Function, start: FloatArray, precondition: Callable[[FloatArray], FloatArray]
-) -> Iterator[Iterate]:
-    """Yield the start and then ever better iterates, until no step helps."""
+def descend(function: Function, start: FloatArray, compliance: FloatArray) -> Iterator[Iterate]:
+    """Yield the start and then ever better iterates, until no step helps.
+
+    `compliance` approximates the inverse of the Hessian's diagonal.
+    """
     pairs: deque[tuple[FloatArray, FloatArray, float]] = deque(maxlen=_MEMORY)
     scale = 0.7
     current: Iterate | None = function(start)
@@ -42,18 +62,20 @@ def descend(
         for step, change, curvature in reversed(pairs):
             shares.append(np.vdot(step, direction) / curvature)
             direction -= shares[-1] * change
-        direction = precondition(direction)
+        direction = current.tangent(direction * compliance, compliance)
         direction *= scale
         for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
             direction += (share - np.vdot(change, direction) / curvature) * step
 
-        previous, current = current, _backtrack(function, current, direction)
+        previous, current = current, _backtrack(function, current, current.tangent(direction))
         if current is not None:
-            step, change = current.point - previous.point, current.gradient - previous.gradient
+            step = current.point - previous.point
+            change = current.tangent(current.gradient - previous.gradient)
             curvature = float(np.vdot(step, change))
             if curvature > 0:
                 pairs.append((step, change, curvature))
-                scale = curvature / float(np.vdot(change, precondition(change)))
+                expected = current.tangent(change * compliance, compliance)
+                scale = curvature / float(np.vdot(change, expected))
             else:  # Near a saddle: longer steps leave it sooner.
                 scale *= 2
 

@@ -18,7 +18,9 @@ from factorcorr.solvers.factored import kernels
 Loss = Callable[[FloatArray, slice], float]
 
 _TILE_CELLS = 32_768
-_STRIP_COLUMNS = 16_384
+_STRIP_COLUMNS = 32_768
+#: Longer lists come from main memory, and are prefetched this many cells ahead.
+_CACHED_CELLS, _AHEAD = 1_500_000, 96
 _CELLS_PER_THREAD = 100_000
 #: The known share of cells above which BLAS on whole tiles beats index lists.
 _DENSE_SHARE = 0.4
@@ -107,6 +109,7 @@ class ListedCells(Cells):
         cuts = _cuts(len(rows), -(-len(rows) // _TILE_CELLS))
         tiles = [Tile(slice(a, b)) for a, b in pairwise(cuts)]
         self._runs = {tile.cells.start: self._in_runs(tile.cells) for tile in tiles}
+        self._ahead = _AHEAD if len(rows) > _CACHED_CELLS else 0
         super().__init__(size, tiles, mapper)
 
     def _in_runs(self, part: slice) -> tuple[IntArray, IntArray, IntArray]:
@@ -122,16 +125,21 @@ class ListedCells(Cells):
     def _prepared(self, block: FloatArray) -> FloatArray:
         if block.ndim == 1:
             return np.ascontiguousarray(block)
-        padded = _aligned_zeros((self.size, -(-block.shape[1] // kernels.LANES) * kernels.LANES))
+        padded = _aligned_zeros((self.size, -(-block.shape[1] // 4) * 4))
         padded[:, : block.shape[1]] = block
         return padded
 
     def _predict(self, tile: Tile, factors: FloatArray, out: FloatArray) -> None:
-        kernels.predict_cells(*self._runs[tile.cells.start], factors, out)
+        kernels.predict_cells(
+            *self._runs[tile.cells.start], factors, out, _lanes(factors), self._ahead
+        )
 
     def _add(self, tile: Tile, values: FloatArray, block: FloatArray, out: FloatArray) -> None:
-        add = kernels.add_vector_product if block.ndim == 1 else kernels.add_product
-        add(*self._runs[tile.cells.start], values, block, out)
+        runs = self._runs[tile.cells.start]
+        if block.ndim == 1:
+            kernels.add_vector_product(*runs, values, block, out, self._ahead)
+        else:
+            kernels.add_product(*runs, values, block, out, _lanes(block), self._ahead)
 
 
 class DenseCells(Cells):
@@ -200,6 +208,10 @@ def lay_out(
         return flat
 
     return cells, arrange
+
+
+def _lanes(block: FloatArray) -> kernels.Lanes:
+    return (0,) * (4 if block.shape[1] % 8 else 8)
 
 
 def _cuts(count: int, parts: int) -> list[int]:

@@ -44,6 +44,7 @@ def violations(
 
     def negated(vector: FloatArray) -> FloatArray:
         image = -problem.penalise(vector)
+        image[at.pressed] -= at.pressure * vector[at.pressed]
         for cells, forces in pulling:
             image += cells.multiply(forces, vector)
         return image

@@ -13,7 +13,7 @@ from factorcorr.solvers.factored.cells import possible_cells
 from factorcorr.solvers.factored.certificate import Violations, violations
 from factorcorr.solvers.factored.multipliers import Augmented
 from factorcorr.solvers.factored.problem import Problem, Smooth, principal
-from factorcorr.solvers.factored.terms import box, diagonal_box
+from factorcorr.solvers.factored.terms import box
 from factorcorr.solvers.lbfgs import Iterate, descend
 
 #: Steps between fresh preconditioners, at first. Rounds that use them all get longer.
@@ -100,7 +100,7 @@ class _Run:
         self.problem, self.tol, self.keep_rank = problem, tol, keep_rank
         self.rng, self.callback, self.scales = rng, callback, _Scales.of(problem)
         self.constraints = [Augmented.of(term) for term in problem.constraints]
-        self.bounds = _bounds(problem, self.scales)
+        self.bounds = _bounds(problem)
         self.augmented = self.constraints + ([self.bounds] if self.bounds else [])
         self.factors = principal(start, problem.height)
         self.iterations, self.round_steps, self.growing = 0, _ROUND_STEPS, False
@@ -112,18 +112,17 @@ class _Run:
         """Minimise the augmented Lagrangian at the present rank."""
         self.stand_ins = tuple(each.term() for each in self.augmented)
         self.smooth = Smooth(self.problem, self.problem.losses + self.stand_ins)
-        diagonal = self.stand_ins[-1] if self.bounds and self.problem.height is None else None
-        precondition = self.smooth.preconditioner(self.factors, diagonal)
+        compliance = self.smooth.compliance(self.factors)
         budget = min(_GROWING_STEPS if self.growing else self.round_steps, steps_left)
-        for steps, at in enumerate(descend(self.smooth, self.factors, precondition)):
+        for steps, at in enumerate(descend(self.smooth, self.factors, compliance)):
             error = _stationarity(at, self.scales)
             if error <= self.aim or steps >= budget:
                 break
             self.callback(error)
         self.iterations += max(steps, 1)
         self.unfinished = steps == budget
-        self.factors = principal(at.point, self.problem.height)
-        self.at = self.smooth(self.factors)
+        self.at = self.smooth(principal(at.point, self.problem.height))
+        self.factors = self.at.point
         self.error = self.stationarity = _stationarity(self.at, self.scales)
 
     def update_multipliers(self) -> None:
@@ -181,18 +180,15 @@ class _Run:
         return Solution(factors, Info(status, self.iterations, self.error, objective), sparse)
 
 
-def _bounds(problem: Problem, scales: _Scales) -> Augmented | None:
-    if problem.bound == math.inf:
+def _bounds(problem: Problem) -> Augmented | None:
+    """Return a rectangle's bound, which cells join as they break it.
+
+    A semidefinite matrix is bounded by its diagonal, and the descent itself keeps to that.
+    """
+    if problem.bound == math.inf or problem.height is None:
         return None
-    size, bound = problem.size, problem.bound
-    if problem.height is not None:  # A rectangle's cells join as they break the bound.
-        none = np.zeros(0, dtype=int)
-        return Augmented.of(box(size, none, none, bound, np.zeros(0)))
-    # A semidefinite matrix is bounded by its diagonal. That term starts about as stiff as the
-    # data are along a row: more only makes the descent stumble at the kink.
-    return Augmented.of(
-        diagonal_box(size, bound, 1 + 0.2 * scales.density * size * scales.entry / bound)
-    )
+    none = np.zeros(0, dtype=int)
+    return Augmented.of(box(problem.size, none, none, problem.bound, np.zeros(0)))
 
 
 def _stationarity(at: Iterate, scales: _Scales) -> float:

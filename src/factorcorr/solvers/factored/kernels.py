@@ -1,8 +1,11 @@
 """The compiled loops over cells.
 
 Rows of the factors are a few numbers long, which is too short for the compiler's own vectoriser.
-They are padded to a multiple of `LANES`, and the first few functions here spell out the vector
-instructions. They share this file with the loops so that numba's cache sees changes to them.
+They are padded to a whole number of registers, and the first few functions here spell out the
+vector instructions. They share this file with the loops so that numba's cache sees changes to them.
+
+The loops take `lanes`, a tuple as long as a register is wide, which makes the width a constant of
+the compiled code. With `ahead` above zero they ask the cache for the cell that far down the list.
 """
 
 from typing import Any
@@ -10,6 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core.cgutils import get_or_insert_function
 
 from factorcorr.core.compiled import kernel
 from factorcorr.core.types import FloatArray, IntArray
@@ -17,45 +21,63 @@ from factorcorr.core.types import FloatArray, IntArray
 # Calls leave out an intrinsic's first argument, which type checkers cannot follow.
 intrinsic: Any = extending.intrinsic
 
-LANES = 4
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+Lanes = tuple[int, ...]
+#: The lists themselves are asked for this many times farther ahead than the rows they point to.
+_STREAM = 4
+_DOUBLE, _INT = ir.DoubleType(), ir.IntType(32)
 
 
 class _Register(types.Type):
-    """`LANES` doubles in one vector register."""
+    """Several doubles in one vector register."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(f"factorcorr.register{width}")
+        self.vector = ir.VectorType(_DOUBLE, width)
 
 
-_REGISTER = _Register("factorcorr.register")
 extending.register_model(_Register)(
-    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _VECTOR)
+    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, kind.vector)
 )
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    matrix, row, col = arguments[:3]
-    array = context.make_array(signature.args[0])(context, builder, matrix)
-    offset = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), col)
-    return builder.bitcast(builder.gep(array.data, [offset]), _VECTOR.as_pointer())
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, target: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), target.as_pointer())
 
 
 @intrinsic
-def _load(_: Any, matrix: Any, row: Any, col: Any) -> Any:
-    """Read ``matrix[row, col : col + LANES]``."""
+def _load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Read ``array.flat[offset : offset + len(lanes)]``."""
+    register = _Register(len(lanes))
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
+    def emit(*call: Any) -> Any:
+        return call[1].load(_address(*call, register.vector), align=8)
 
-    return _REGISTER(matrix, types.intp, types.intp), emit
+    return register(array, types.intp, lanes), emit
 
 
 @intrinsic
-def _store(_: Any, matrix: Any, row: Any, col: Any, register: Any) -> Any:
-    """Write ``matrix[row, col : col + LANES]``."""
+def _store(_: Any, array: Any, offset: Any, register: Any) -> Any:
+    """Write a register to ``array.flat[offset:]``."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[3], _address(context, builder, signature, arguments), align=8)
+        address = _address(context, builder, signature, arguments, register.vector)
+        builder.store(arguments[2], address, align=8)
 
-    return types.void(matrix, types.intp, types.intp, register), emit
+    return types.void(array, types.intp, register), emit
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start bringing ``array.flat[offset]`` into the cache. An offset past the end is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        prefetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(prefetch, [address, _INT(0), _INT(3), _INT(1)])  # Read, keep close, data.
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic
@@ -63,13 +85,13 @@ def _plus_multiple(_: Any, base: Any, amount: Any, added: Any) -> Any:
     """Return ``base + amount * added`` for a scalar `amount`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        amounts = _VECTOR(ir.Undefined)
-        for lane in range(LANES):
-            amounts = builder.insert_element(amounts, arguments[1], ir.IntType(32)(lane))
+        amounts = base.vector(ir.Undefined)
+        for lane in range(base.vector.count):
+            amounts = builder.insert_element(amounts, arguments[1], _INT(lane))
         product = builder.fmul(amounts, arguments[2], flags=["contract"])
         return builder.fadd(arguments[0], product, flags=["contract"])
 
-    return _REGISTER(base, types.float64, added), emit
+    return base(base, types.float64, added), emit
 
 
 @intrinsic
@@ -77,24 +99,35 @@ def _dot(_: Any, left: Any, right: Any) -> Any:
     """Return the inner product of two registers."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        product = builder.fmul(*arguments)
-        a, b, c, d = (builder.extract_element(product, ir.IntType(32)(k)) for k in range(LANES))
-        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+        kind = ir.FunctionType(_DOUBLE, [_DOUBLE, left.vector])
+        name = f"llvm.vector.reduce.fadd.v{left.vector.count}f64"
+        total = get_or_insert_function(builder.module, kind, name)
+        return builder.call(total, [_DOUBLE(-0.0), builder.fmul(*arguments)], fastmath=["reassoc"])
 
     return types.float64(left, right), emit
 
 
 @kernel
 def predict_cells(
-    rows: IntArray, runs: IntArray, cols: IntArray, factors: FloatArray, out: FloatArray
+    rows: IntArray,
+    runs: IntArray,
+    cols: IntArray,
+    factors: FloatArray,
+    out: FloatArray,
+    lanes: Lanes,
+    ahead: int,
 ) -> None:
     """Write cells of ``factors @ factors.T``; those from ``runs[i]`` on are in ``rows[i]``."""
     out[:] = 0.0
+    width, last = factors.shape[1], np.uintp(len(cols) - 1)
     for run in range(len(rows)):
-        for lane in range(0, factors.shape[1], LANES):
-            own = _load(factors, rows[run], lane)
+        for lane in range(0, width, len(lanes)):
+            own = _load(factors, rows[run] * width + lane, lanes)
             for cell in range(np.uintp(runs[run]), np.uintp(runs[run + 1])):
-                out[cell] += _dot(own, _load(factors, cols[cell], lane))
+                if ahead:
+                    _prefetch(cols, cell + np.uintp(_STREAM * ahead))
+                    _prefetch(factors, cols[min(cell + np.uintp(ahead), last)] * width + lane)
+                out[cell] += _dot(own, _load(factors, cols[cell] * width + lane, lanes))
 
 
 @kernel
@@ -105,18 +138,25 @@ def add_product(
     values: FloatArray,
     block: FloatArray,
     out: FloatArray,
+    lanes: Lanes,
+    ahead: int,
 ) -> None:
     """Add ``(R + R.T) @ block`` to `out`, where R holds `values` in the listed cells."""
+    width, last = block.shape[1], np.uintp(len(cols) - 1)
     for run in range(len(rows)):
-        row = rows[run]
-        for lane in range(0, block.shape[1], LANES):
-            own = _load(block, row, lane)
+        for lane in range(0, width, len(lanes)):
+            row = rows[run] * width + lane
+            own = _load(block, row, lanes)
             total = _plus_multiple(own, -1.0, own)
             for cell in range(np.uintp(runs[run]), np.uintp(runs[run + 1])):
-                col, value = cols[cell], values[cell]
-                total = _plus_multiple(total, value, _load(block, col, lane))
-                _store(out, col, lane, _plus_multiple(_load(out, col, lane), value, own))
-            _store(out, row, lane, _plus_multiple(_load(out, row, lane), 1.0, total))
+                if ahead:
+                    soon = cols[min(cell + np.uintp(ahead), last)] * width + lane
+                    _prefetch(block, soon)
+                    _prefetch(out, soon)
+                col, value = cols[cell] * width + lane, values[cell]
+                total = _plus_multiple(total, value, _load(block, col, lanes))
+                _store(out, col, _plus_multiple(_load(out, col, lanes), value, own))
+            _store(out, row, _plus_multiple(_load(out, row, lanes), 1.0, total))
 
 
 @kernel
@@ -127,11 +167,15 @@ def add_vector_product(
     values: FloatArray,
     vector: FloatArray,
     out: FloatArray,
+    ahead: int,
 ) -> None:
     """Do as `add_product` for one vector."""
     for run in range(len(rows)):
         own, total = vector[rows[run]], 0.0
         for cell in range(np.uintp(runs[run]), np.uintp(runs[run + 1])):
+            if ahead:
+                _prefetch(values, cell + np.uintp(_STREAM * ahead))
+                _prefetch(cols, cell + np.uintp(_STREAM * ahead))
             col, value = np.uint32(cols[cell]), values[cell]
             total += value * vector[col]
             out[col] += value * own

@@ -129,7 +129,7 @@ class OutlierPilot(Pilot):
             return fit
         limit = float(np.quantile(np.abs(self.data.target[self._sampled]), 0.99))
         tamed = replace(self.data, target=self.data.target.clip(-limit, limit))
-        plain = Pilot(tamed, self.height, self.rng, self.limit, self.tick).grow()[0]
+        plain = Pilot(tamed, self.height, self.rng, self.bound, self.tick).grow()[0]
         other = self.refit(self.assess(plain.factors))
         assert isinstance(other, OutlierFit)
         numbers = other.flagged.sum() / 2 + self.known - self.freedom(other.rank)

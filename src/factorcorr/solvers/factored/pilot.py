@@ -49,13 +49,13 @@ Allowance = Callable[[Fit, Evidence], float]
 class Pilot:
     """Ridge-regularised fits to one data term, whose weights average one over known cells.
 
-    `limit` is a loss that keeps the diagonal in range, and `tick` is called at each step.
+    `bound` caps the diagonal of a semidefinite fit, and `tick` is called at each step.
     """
 
     data: Term
     height: int | None
     rng: np.random.Generator
-    limit: Term | None = None
+    bound: float = math.inf
     tick: Callable[[], None] = lambda: None
     steps: int = field(default=0, init=False)
 
@@ -98,8 +98,8 @@ class Pilot:
             alive = sizes > 0.05 * shrink * self._edge(fit) / self.share + self.floor
             factors, sizes = fit.factors[:, alive], sizes[alive]
             ridge = shrink * self._shrinkage(sizes, self._edge(fit)) * self._tails(factors)
-            terms = (fit.loss, self.limit) if self.limit else (fit.loss,)
-            smooth = Smooth(Problem(self.size, self.height, terms), terms, ridge)
+            problem = Problem(self.size, self.height, (fit.loss,), bound=self.bound)
+            smooth = Smooth(problem, problem.losses, ridge)
             factors, settled = self._descend(smooth, factors, accuracy * self.size * fit.noise**2)
             before, fit = fit, self.assess(principal(factors, self.height))
             unsettled = 0 if fit.noise < 0.95 * before.noise else unsettled + 1
@@ -238,8 +238,10 @@ class Pilot:
         """Return the F under which `penalty` shrinks each factor by the best amount."""
         if not factors.size or not penalty:
             return None
-        sizes = strengths(factors, self.height)
-        return Correction.along(factors, 1 - self._shrinkage(sizes, penalty) / penalty, self.height)
+        # F shrinks all rows alike, so it goes easy on a factor that lies mostly in long ones.
+        excess = np.sum(factors**2 / self._tails(factors), axis=0) / np.sum(factors**2, axis=0)
+        shrinkage = self._shrinkage(strengths(factors, self.height), penalty) / excess
+        return Correction.along(factors, 1 - shrinkage / penalty, self.height)
 
     def confinement(self, rank: int) -> float:
         """Return the top of a residual's spectrum over that of its flipped copy, for pure noise."""
@@ -271,7 +273,7 @@ class Pilot:
 
     def _descend(self, smooth: Smooth, start: FloatArray, enough: float) -> tuple[FloatArray, bool]:
         """Descend until two steps running gain less than `enough`."""
-        iterates = descend(smooth, start, smooth.preconditioner(start, self.limit))
+        iterates = descend(smooth, start, smooth.compliance(start))
         last, gains = next(iterates), [math.inf]
         for at in iterates:
             # From the slopes, which huge outliers do not swamp as they do the values.

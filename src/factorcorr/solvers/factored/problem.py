@@ -1,7 +1,6 @@
 """The problem that the engine solves, and its smooth part as a function of the factors."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,8 @@ import numpy as np
 from factorcorr.core.types import FloatArray
 from factorcorr.solvers.factored.terms import Term
 from factorcorr.solvers.lbfgs import Iterate
+
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,22 @@ class Smooth:
     ridge: FloatArray | None = None
 
     def __call__(self, factors: FloatArray) -> Iterate:
-        """Return the value and the gradient."""
+        """Return the value and the gradient, once the factors meet a bound on the diagonal."""
+        bound = self.problem.bound
+        if self.problem.height is not None or bound == math.inf:
+            return self._unbounded(factors)
+        lengths = np.einsum("ik,ik->i", factors, factors)
+        if not (rows := np.flatnonzero(lengths > bound * (1 - _ROUNDING))).size:
+            return self._unbounded(factors)
+        factors = factors.copy()
+        factors[rows] *= np.sqrt(bound / lengths[rows, None])
+        at = self._unbounded(factors)
+        pressure = -np.vecdot(at.gradient[rows], factors[rows]) / bound
+        at = at._replace(pressed=rows[pressure > 0], pressure=pressure[pressure > 0])
+        at.tangent(at.gradient)
+        return at
+
+    def _unbounded(self, factors: FloatArray) -> Iterate:
         gradient = self.problem.penalise(factors)
         if self.ridge is not None:
             gradient += factors * self.ridge
@@ -85,34 +101,18 @@ class Smooth:
             gradient -= pull
         return Iterate(factors, value, gradient)
 
-    def preconditioner(
-        self, factors: FloatArray, diagonal: Term | None = None
-    ) -> Callable[[FloatArray], FloatArray]:
-        """Return an approximate inverse Hessian, for `factors` on their principal axes.
+    def compliance(self, factors: FloatArray) -> FloatArray:
+        """Return the inverse of the Hessian's diagonal, for `factors` on their principal axes.
 
-        Each row gets its own scale, which copes with uneven sampling and weights. The term
-        `diagonal` is stiff along each row's own direction only, so it enters as a rank-one update.
+        Each row gets its own scale, which copes with uneven sampling and weights.
         """
-        stiffness = np.zeros_like(factors)
+        stiffness, squares = np.zeros_like(factors), factors**2
         for term in self.terms:
-            if term is not diagonal:
-                stiffness += term.cells.multiply(term.curvature(factors), factors**2)
+            stiffness += term.cells.multiply(term.curvature(factors), squares)
         stiffness += 0.3 * self.problem.penalty + (0 if self.ridge is None else self.ridge)
         typical = stiffness.mean(axis=0)
         stiffness += 1e-2 * typical + 1e-14 * typical.max(initial=0.0) + 1e-100
-        inverse = 1 / stiffness
-        if diagonal is None or not (active := np.flatnonzero(diagonal.forces(factors))).size:
-            return lambda gradient: gradient * inverse
-        scaled = factors[active] * inverse[active]
-        along = np.einsum("ik,ik->i", scaled, factors[active])
-        damped = scaled / (1 / (4 * diagonal.weight[active]) + along)[:, None]
-
-        def precondition(gradient: FloatArray) -> FloatArray:
-            step = gradient * inverse
-            step[active] -= damped * np.einsum("ik,ik->i", scaled, gradient[active])[:, None]
-            return step
-
-        return precondition
+        return 1 / stiffness
 
 
 def principal(factors: FloatArray, height: int | None) -> FloatArray:

@@ -28,7 +28,7 @@ def flex(
     terms = (Term(cells, cells.predict(factors), (pattern.weight > 0).astype(float)),)
     smooth = Smooth(Problem(cells.size, None, terms), terms)
     home = np.einsum("ik,ik->i", factors[rows], factors[cols])
-    iterates = descend(smooth, factors + _NUDGE * nudge, smooth.preconditioner(factors))
+    iterates = descend(smooth, factors + _NUDGE * nudge, smooth.compliance(factors))
     for step, at in enumerate(islice(iterates, _MOST_STEPS)):
         if step % 3 == 0 or at.value < (1e-6 * _NUDGE) ** 2:
             moved = np.einsum("ik,ik->i", at.point[rows], at.point[cols]) - home

@@ -88,8 +88,3 @@ def box(size: int, rows: IntArray, cols: IntArray, bound: float, weight: FloatAr
     """Return the term that keeps cells within ``[-bound, bound]``: a sparse part at no cost."""
     zeros = np.zeros(len(rows))
     return Term(ListedCells(size, rows, cols), zeros, weight, zeros, zeros, float(bound))
-
-
-def diagonal_box(size: int, bound: float, weight: float) -> Term:
-    """Return the term that keeps the diagonal at or below `bound`."""
-    return box(size, np.arange(size), np.arange(size), bound, np.full(size, float(weight)))
