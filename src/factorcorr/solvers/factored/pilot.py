@@ -268,7 +268,7 @@ class Pilot:
         sides = np.split(factors**2, [] if self.height is None else [self.height])
         lengths = np.concatenate([side @ (1 / (side.mean(axis=0) + 1e-300)) for side in sides])
         rank = factors.shape[1]
-        usual = rank + math.sqrt(2 * rank) + 1e-300  # A χ² variable's mean and deviation.
+        usual = rank + 3 * math.sqrt(2 * rank) + 1e-300  # Far out in the tail of a χ² variable.
         return usual / np.maximum(lengths, usual)[:, None]
 
     def _descend(self, smooth: Smooth, start: FloatArray, enough: float) -> tuple[FloatArray, bool]:
