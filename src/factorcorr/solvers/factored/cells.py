@@ -174,8 +174,12 @@ class DenseCells(Cells):
 
     def _add(self, tile: Tile, values: FloatArray, block: FloatArray, out: FloatArray) -> None:
         matrix = values.reshape(tile.rows.stop - tile.rows.start, -1)
-        out[tile.rows] += matrix @ block[tile.cols]
-        out[tile.cols] += matrix.T @ block[tile.rows]
+        if block.size == self.size:
+            corner = tile.rows.start, tile.cols.start
+            kernels.add_tile_product(matrix, *corner, block.ravel(), out.ravel())
+        else:
+            out[tile.rows] += matrix @ block[tile.cols]
+            out[tile.cols] += matrix.T @ block[tile.rows]
 
 
 def possible_cells(size: int, height: int | None) -> float:

@@ -183,6 +183,20 @@ def add_vector_product(
 
 
 @kernel
+def add_tile_product(
+    tile: FloatArray, top: int, left: int, vector: FloatArray, out: FloatArray
+) -> None:
+    """Do as `add_vector_product` for a dense tile, reading it once where BLAS would twice."""
+    across, out_across = vector[left:], out[left:]
+    for row in range(len(tile)):
+        values, own, total = tile[row], vector[top + row], 0.0
+        for col in range(len(values)):
+            total += values[col] * across[col]
+            out_across[col] += values[col] * own
+        out[top + row] += total
+
+
+@kernel
 def squared_loss(fitted: FloatArray, target: FloatArray, weight: FloatArray) -> float:
     """Return half the weighted sum of squares, and overwrite `fitted` with the forces."""
     total = 0.0
