@@ -1,5 +1,6 @@
 """decompose: the statistical limit, exact recovery against its peers, scale, ratings and video."""
 
+import contextlib
 import itertools
 import math
 import warnings
@@ -66,7 +67,8 @@ def exact(rng, data):
     ours = "exact, 1000 × 1000", seconds, relative_error(result.low_rank(), truth)
     for tol in 1e-5, 3e-6, 1e-6, 3e-7:
         # It centres the columns, which adds one to the rank.
-        seconds, fit = timed(lambda t=tol: RobustPCA(11, tol=t, verbose=False).fit(matrix))
+        with contextlib.redirect_stdout(None):
+            seconds, fit = timed(lambda t=tol: RobustPCA(11, tol=t, verbose=False).fit(matrix))
         if (error := relative_error(fit.low_rank_ + fit.mean_, truth)) < 1e-6:
             break
     compare(*ours, "AccAltProj told the rank", seconds, error)

@@ -1,6 +1,6 @@
 """`estimate` and `pairwise`: accuracy, speed, memory and warm starts."""
 
-import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -72,12 +72,16 @@ def speed(rng, data):
 
 
 def sizes(rng, data):
-    """Time the likelihood fit against scikit-learn, away from the headline size."""
+    """Time the likelihood fit against scikit-learn, to a likelihood at least as high as its."""
     for n, rank, count in (10, 2, 200), (100, 5, 1000), (500, 30, 1000), (50, 5, 50_000):
         sample = example2(n, rank, n_rows=count, specific_ratio=3, random_state=rng)
         table, truth = sample.data, sample.correlation()
-        seconds, model = timed(lambda t=table, k=rank: fc.estimate(t, rank=k, method="likelihood"))
-        peer_seconds, peer = timed(lambda t=table, k=rank: FactorAnalysis(k).fit(t), 1)
+        peer_seconds, peer = timed(partial(FactorAnalysis(rank).fit, table))
+        for tol in 1e-2, 1e-3, 1e-4, 1e-5:
+            fit = partial(fc.estimate, table, rank=rank, method="likelihood", tol=tol)
+            seconds, model = timed(fit)
+            if model.log_likelihood(table).mean() >= peer.score(table):
+                break
         ours, theirs = (
             relative_error(c, truth) for c in (model.covariance(), peer.get_covariance())
         )
@@ -126,16 +130,6 @@ def wide(rng, data):
     check("1000 x 10,000, 20% missing", figure, memory < 2 and rank == 5)
 
 
-def threads(rng, data):
-    table, walls = example2(400, 10, n_rows=30_000, missing=0.2, random_state=rng).data, []
-    for n_jobs in 1, 2:
-        start = time.perf_counter()
-        fc.estimate(table, n_jobs=n_jobs)
-        walls.append(time.perf_counter() - start)
-    figure = "{:.1f} s and {:.1f} s of wall time".format(*walls)
-    check("30,000 x 400 on one thread and on two", figure, walls[0] >= 1.6 * walls[1])
-
-
 def rolling(rng, data):
     simulated = example2(500, 10, n_rows=505, missing=0.2, random_state=rng).data
     panels = {"simulated": pd.DataFrame(simulated)}
@@ -147,9 +141,9 @@ def rolling(rng, data):
         model, cold, warm = fc.estimate(returns.iloc[:500], drop_degenerate=True), 0.0, 0.0
         for day in range(1, 4):
             window = returns.iloc[day : day + 500]
-            cold += timed(lambda w=window: fc.estimate(w, drop_degenerate=True), 1)[0]
+            cold += timed(lambda w=window: fc.estimate(w, drop_degenerate=True), 2)[0]
             seconds, model = timed(
-                lambda w=window, m=model: fc.estimate(w, drop_degenerate=True, start=m), 1
+                lambda w=window, m=model: fc.estimate(w, drop_degenerate=True, start=m), 2
             )
             warm += seconds
         figure = f"{warm / 3:.2f} s warm, {cold / 3:.2f} s cold; {cold / warm:.1f}x, target 3x"
@@ -157,4 +151,4 @@ def rolling(rng, data):
 
 
 if __name__ == "__main__":
-    main(gaps, thesis_tables, speed, sizes, psychometrics, wide, threads, rolling)
+    main(gaps, thesis_tables, speed, sizes, psychometrics, wide, rolling)

@@ -8,7 +8,7 @@ import numpy as np
 
 from factorcorr.core.compiled import kernel
 from factorcorr.core.factor_form import strips
-from factorcorr.core.types import BoolArray, IntArray
+from factorcorr.core.types import BoolArray, FloatArray, IntArray
 
 
 def distinct_rows(observed: BoolArray) -> tuple[BoolArray, IntArray]:
@@ -91,6 +91,23 @@ class Coverage:
     unseen_pairs: int
     meetings: Meetings
     dropped: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Calm:
+    """The robust fit before the risk of wild rows is added back. A refit resumes from it.
+
+    Attributes
+    ----------
+    shift, noise : ndarray
+        Each mean less the model's, and each residual variance, on the correlation scale.
+    common : float
+        The loadings over the model's.
+    """
+
+    shift: FloatArray
+    noise: FloatArray
+    common: float
 
 
 def _words(bits: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from factorcorr.core import rotation
 from factorcorr.core.arguments import check_choice, check_integer, generator
 from factorcorr.core.conditional import Conditional, condition
-from factorcorr.core.coverage import Coverage
+from factorcorr.core.coverage import Calm, Coverage
 from factorcorr.core.display import as_html
 from factorcorr.core.entries import Entries, as_floats
 from factorcorr.core.errors import InputError
@@ -52,6 +52,8 @@ class FactorModel:
     location: FloatArray | None = None
     spread: FloatArray | None = None
     coverage: Coverage | None = None
+    #: Where a robust refit resumes.
+    calm: Calm | None = None
     #: After an oblique rotation, the turn from `form`'s uncorrelated factors to those shown.
     oblique: FloatArray | None = None
 

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from factorcorr.core.coverage import Coverage, Meetings
+from factorcorr.core.coverage import Calm, Coverage, Meetings
 from factorcorr.core.decomposition import Decomposition
 from factorcorr.core.entries import Entries
 from factorcorr.core.errors import InputError
@@ -35,7 +35,7 @@ FORMAT = 1
 
 _MANIFEST = "result.json"
 _RESULTS = FactorModel, Repair, Decomposition
-_PARTS = Coverage, Entries, FactorForm, Finding, Info, Meetings, RankChoice
+_PARTS = Calm, Coverage, Entries, FactorForm, Finding, Info, Meetings, RankChoice
 _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (*_RESULTS, *_PARTS)}
 _ENUMS = {kind.__name__: kind for kind in (Concern, Status)}
 

@@ -46,6 +46,10 @@ def _check_model(model: FactorModel) -> int:
         _require(coverage.meetings.bits.dtype == np.uint8, "patterns of gaps")
         dropped = coverage.dropped
         _require(isinstance(dropped, np.ndarray) or is_a(dropped, "pandas", "Index"), "dropped")
+    if (calm := model.calm) is not None:
+        _check_array(calm.shift, "calm fit", size)
+        _check_array(calm.noise, "calm fit", size)
+        _require(0 < calm.common < _WILDEST, "calm fit")
     return size
 
 

@@ -24,6 +24,8 @@ class Outcome(NamedTuple):
     fit: Fit
     objective: float
     optimality: float
+    #: The plain EM step from `fit`, where more iterations should start.
+    onward: Fit
     steps: int = 0
 
 
@@ -34,22 +36,22 @@ def maximise(problem: Problem, fit: Fit, tol: float, max_iter: int, callback: Ca
     """
     if problem.prior is not None and fit.doubt is None:
         fit = step(problem, fit)[1]
-    best, retreat, slack = Outcome(fit, np.inf, np.inf), fit, 0.0
+    best, slack = Outcome(fit, np.inf, np.inf, fit), 0.0
     previous, run = fit, 0
     for steps in range(1, max_iter + 1):
         objective, plain = step(problem, fit)
         rise = objective - best.objective
-        if fit is retreat:
+        if fit is best.onward:
             # Priors that follow the fit can make even a plain step raise the objective a little.
             slack = 10 * max(rise, 0.0)
         elif not rise <= slack + 1e-14 * np.sum(problem.totals.squares / fit.noise):
-            fit, run = retreat, 0
+            fit, run = best.onward, 0
             callback(best.optimality)
             continue
         bold = _hastened(fit, plain, problem.totals)
         optimality = distance(fit, bold)
         brisk = optimality < _BRISK * best.optimality
-        best, retreat = Outcome(fit, objective, optimality), plain
+        best = Outcome(fit, objective, optimality, plain)
         callback(best.optimality)
         if best.optimality <= tol:
             return best._replace(steps=steps)

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from factorcorr.core import packed
+from factorcorr.core.coverage import Calm
 from factorcorr.core.factor_form import FactorForm
 from factorcorr.core.factor_model import FactorModel
 from factorcorr.core.info import Info, Status
@@ -46,7 +47,8 @@ class _Parts(NamedTuple):
     loadings: FloatArray
     mean: FloatArray
     noise: FloatArray
-    doubt: FloatArray | float
+    doubt: FloatArray | float = 0.0
+    growth: float = 1.0
 
 
 def fit_likelihood(
@@ -67,7 +69,7 @@ def fit_likelihood(
         stage, residuals, choice = search.best_rank(first)
     else:
         stage = search.at_rank(settings.rank, first, with_prior=robust)
-    problem, (fit, objective, optimality, _) = stage.problem, _converged(stage, settings, monitor)
+    problem, (fit, objective, optimality, *_) = stage.problem, _converged(stage, settings, monitor)
 
     size, totals = len(fit.noise), problem.totals
     between = scipy.sparse.csr_array((size, size))
@@ -76,7 +78,7 @@ def fit_likelihood(
         if settings.residual == "sparse" or links.shows_links(pairs):
             between = links.linked(pairs, size)
 
-    parts = _predictive(problem, fit) if robust else _Parts(fit.loadings, fit.mean, fit.noise, 0.0)
+    parts = _predictive(problem, fit) if robust else _Parts(fit.loadings, fit.mean, fit.noise)
     form, variance = _standardised(parts, between)
     if robust:
         # A variance from few rows is uncertain, and its posterior mean lies above its estimate.
@@ -90,13 +92,19 @@ def fit_likelihood(
         history=tuple(monitor.history),
     )
     location, spread = units.centre + units.scale * parts.mean, units.scale * np.sqrt(variance)
-    return FactorModel(form, info, "", location=location, spread=spread), stage.discounted
+    calm = Calm(
+        (fit.mean - parts.mean) / np.sqrt(variance), fit.noise / variance, parts.growth**-0.5
+    )
+    model = FactorModel(
+        form, info, "", location=location, spread=spread, calm=calm if robust else None
+    )
+    return model, stage.discounted
 
 
 def _converged(stage: Stage, settings: Settings, monitor: Monitor) -> Outcome:
     """Carry the search's last fit on to the caller's tolerance."""
     problem, outcome, _ = stage
-    fit, budget = outcome.fit, settings.max_iter - outcome.steps
+    fit, budget = outcome.onward, settings.max_iter - outcome.steps
     if not settings.robust and problem.prior is not None:  # It served only to choose the rank.
         problem, fit = replace(problem, prior=None), Fit(fit.coefficients, fit.noise)
         budget = settings.max_iter
@@ -132,7 +140,7 @@ def _predictive(problem: Problem, fit: Fit) -> _Parts:
     identity = packed.pack(np.eye(fit.rank))
     doubt = growth * fit.doubt[:, : len(identity)] @ identity
     mean = fit.coefficients @ scores / problem.totals.rows + misses / (counts + 1)
-    return _Parts(fit.loadings * np.sqrt(growth), mean, noise, doubt)
+    return _Parts(fit.loadings * np.sqrt(growth), mean, noise, doubt, float(growth))
 
 
 def _sizes(block: Block, fit: Fit) -> tuple[FloatArray, ...]:

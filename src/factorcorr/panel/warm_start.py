@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from factorcorr.core.coverage import Calm
 from factorcorr.core.errors import InputError
 from factorcorr.core.factor_model import FactorModel
 from factorcorr.core.types import IntArray
@@ -38,8 +39,10 @@ def starting_fit(start: FactorModel, panel: Panel, units: Units) -> Fit:
         shift = (start.location[positions] - units.centre) / units.scale
         ratio = start.spread[positions] / units.scale
         # A column that has changed this much is in other units, and only its correlations carry.
-        alike = known & (np.abs(shift) < 1) & (ratio > 0.5) & (ratio < 3)
+        widest = np.maximum(panel.moments.deviation / units.scale, 1.0)
+        alike = known & (np.abs(shift) < widest) & (ratio > 0.5) & (ratio < 3 * widest)
         mean[alike], scale[alike] = shift[alike], ratio[alike]
-    loadings = start.form.loadings[positions] * (known * scale)[:, None]
-    noise = np.where(known, start.form.residual.diagonal()[positions] * scale**2, 1.0)
-    return Fit.of(loadings, mean, noise)
+    calm = start.calm or Calm(np.zeros(len(start.form)), start.form.residual.diagonal(), 1.0)
+    loadings = start.form.loadings[positions] * (calm.common * known * scale)[:, None]
+    noise = np.where(known, calm.noise[positions] * scale**2, 1.0)
+    return Fit.of(loadings, mean + known * scale * calm.shift[positions], noise)
