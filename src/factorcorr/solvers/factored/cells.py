@@ -17,7 +17,7 @@ from factorcorr.solvers.factored import kernels
 #: Turns the fitted values of a stretch of cells into forces in place, and returns their loss.
 Loss = Callable[[FloatArray, slice], float]
 
-_TILE_CELLS = 32_768
+_TILE_CELLS, _TILE_COLUMNS = 32_768, 512
 _STRIP_COLUMNS = 32_768
 #: Longer lists come from main memory, and are prefetched this many cells ahead.
 _CACHED_CELLS, _AHEAD = 1_500_000, 96
@@ -42,7 +42,7 @@ class Cells(ABC):
         self.count: int = tiles[-1].cells.stop if tiles else 0
         # Each group sums into its own copy of the output. The groups depend on the problem
         # alone, so any number of threads gives the same bits.
-        affordable = min(self.count // _CELLS_PER_THREAD, self.count // (12 * size), 16)
+        affordable = min(self.count // _CELLS_PER_THREAD, self.count // (12 * size), 8)
         groups = 1 << (max(affordable, 1).bit_length() - 1)
         self._groups = [tiles[a:b] for a, b in pairwise(_cuts(len(tiles), groups))]
 
@@ -59,13 +59,24 @@ class Cells(ABC):
     def _prepared(self, block: FloatArray) -> FloatArray:
         return np.ascontiguousarray(block)
 
-    def predict(self, factors: FloatArray) -> FloatArray:
-        """Return the cells of ``factors @ factors.T``."""
+    def apply(self, kernel: Callable[..., object], *arguments: object) -> None:
+        """Share out a cell-by-cell kernel, whose array arguments have a value for each cell."""
+
+        def work(tiles: list[Tile]) -> None:
+            part = slice(tiles[0].cells.start, tiles[-1].cells.stop)
+            kernel(*(each[part] if isinstance(each, np.ndarray) else each for each in arguments))
+
+        self.mapper(work, filter(None, self._groups))
+
+    def predict(self, factors: FloatArray, loss: Loss | None = None) -> FloatArray:
+        """Return the cells of ``factors @ factors.T``, or the forces that a `loss` makes of them."""
         factors, out = self._prepared(factors), np.empty(self.count)
 
         def work(tiles: list[Tile]) -> None:
             for tile in tiles:
                 self._predict(tile, factors, out[tile.cells])
+                if loss is not None:
+                    loss(out[tile.cells], tile.cells)
 
         self.mapper(work, self._groups)
         return out
@@ -146,27 +157,32 @@ class DenseCells(Cells):
     """Every cell of a rectangle with `height` rows or, for None, of the upper triangle."""
 
     def __init__(self, size: int, height: int | None, mapper: Mapper = serial_map) -> None:
-        tiles, top, offset = [], 0, 0
-        self._first_cell, self._first_col = np.empty((2, height or size), dtype=np.int64)
-        while top < (height or size):
-            left = top if height is None else height
-            width = size - left
-            deep = max(4, _TILE_CELLS // width) if height else 64
-            rows = slice(top, min(top + deep, height or size))
-            stop = offset + (rows.stop - top) * width
-            tiles.append(Tile(slice(offset, stop), rows, slice(left, size)))
-            self._first_cell[rows], self._first_col[rows] = np.arange(offset, stop, width), left
-            top, offset = rows.stop, stop
+        # BLAS does best on tiles that are neither flat nor thin.
+        first, last = height or 0, height or size
+        wide = min(size - first, max(_TILE_COLUMNS, _TILE_CELLS // last))
+        deep = _TILE_CELLS // wide if height else _TILE_CELLS // _TILE_COLUMNS
+        tiles, offset = [], 0
+        for top in range(0, last, deep):
+            for left in range(height or top, size, wide):
+                rows, cols = slice(top, min(top + deep, last)), slice(left, min(left + wide, size))
+                cells = slice(offset, offset := offset + (rows.stop - top) * (cols.stop - left))
+                tiles.append(Tile(cells, rows, cols))
+        corners = [(t.cells.start, t.rows.start, t.cols.start, t.cols.stop) for t in tiles]
+        self._corners, self._deep, self._wide = np.array(corners), deep, wide
         super().__init__(size, tiles, mapper)
 
     def positions(self, rows: IntArray, cols: IntArray) -> IntArray:
         """Return where some cells stand in the flat arrays."""
-        return (self._first_cell - self._first_col)[rows] + cols
+        strips = np.flatnonzero(np.diff(self._corners[:, 1], prepend=-1))
+        rows, cols = (np.require(index, np.int32, ["C", "W"]) for index in (rows, cols))
+        return kernels.tile_positions(rows, cols, self._corners, strips, self._deep, self._wide)
 
     def locate(self, which: IntArray) -> tuple[IntArray, IntArray]:
         """Return the rows and columns of some positions in the flat arrays."""
-        rows = np.searchsorted(self._first_cell, which, side="right") - 1
-        return rows, which - self._first_cell[rows] + self._first_col[rows]
+        tiles = np.searchsorted(self._corners[:, 0], which, side="right") - 1
+        offset, top, left, right = (column[tiles] for column in self._corners.T)
+        down, across = np.divmod(which - offset, right - left)
+        return top + down, left + across
 
     def _predict(self, tile: Tile, factors: FloatArray, out: FloatArray) -> None:
         left = factors[tile.rows]

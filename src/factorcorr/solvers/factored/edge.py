@@ -13,7 +13,7 @@ from factorcorr.solvers.factored.cells import Cells
 from factorcorr.solvers.lanczos import Spectrum, lanczos
 
 _BALANCING_SWEEPS = 3
-_STEPS = 16
+_STEPS, _MOST_STEPS = 16, 160
 #: By how much `_STEPS` Lanczos steps fall short of the edge of a semicircle.
 _SHORTFALL = np.cos(np.pi / (_STEPS + 1))
 
@@ -58,20 +58,22 @@ def noise_edge(
     return float(np.mean(tops))
 
 
-def examine(cells: Cells, forces: FloatArray, wanted: int, rng: np.random.Generator) -> Evidence:
-    """Compare up to `wanted` leading eigenvalues of a residual with the noise edge."""
+def examine(cells: Cells, forces: FloatArray, rng: np.random.Generator) -> Evidence:
+    """Compare the leading eigenvalues of a residual with the noise edge."""
     balance = _balance(cells, forces)
     edge = noise_edge(cells, forces, rng, balance) or np.inf
 
     def settled(spectrum: Spectrum) -> bool:
         above = spectrum.values > 1.2 * edge
         sharp = (spectrum.errors[above] < 0.1 * spectrum.values[above]).all()
-        return len(above) >= _STEPS and bool(sharp)
+        # Each of a cluster of factors takes a few steps to come out.
+        cluster = np.count_nonzero(above & (spectrum.values > spectrum.values[0] / 2))
+        return len(above) >= max(_STEPS if sharp else 2 * _STEPS, 4 * cluster + 1)
 
     spectrum = lanczos(
         lambda vector: balance * cells.multiply(forces, balance * vector),
         rng.standard_normal(cells.size),
-        max(2 * _STEPS, 4 * wanted),
+        _MOST_STEPS,
         settled=settled,
     )
     return Evidence(spectrum, spectrum.values / edge, balance)

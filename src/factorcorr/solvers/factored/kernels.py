@@ -197,6 +197,22 @@ def add_tile_product(
 
 
 @kernel
+def tile_positions(
+    rows: IntArray, cols: IntArray, corners: IntArray, strips: IntArray, deep: int, wide: int
+) -> IntArray:
+    """Return where cells stand in a run of tiles, of which those at `strips` start a new row.
+
+    A row of `corners` has a tile's first position, top row, and first and end columns.
+    """
+    positions = np.empty(len(rows), np.int64)
+    for cell in range(len(rows)):
+        first = strips[rows[cell] // deep]
+        offset, top, left, right = corners[first + (cols[cell] - corners[first, 2]) // wide]
+        positions[cell] = offset + (rows[cell] - top) * (right - left) + cols[cell] - left
+    return positions
+
+
+@kernel
 def squared_loss(fitted: FloatArray, target: FloatArray, weight: FloatArray) -> float:
     """Return half the weighted sum of squares, and overwrite `fitted` with the forces."""
     total = 0.0

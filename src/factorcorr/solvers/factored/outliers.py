@@ -64,13 +64,13 @@ class OutlierPilot(Pilot):
 
         cells, weight = self.data.cells, self.data.weight
         low, high = np.empty_like(residual), np.empty_like(residual)
-        _flag(residual, weight, threshold, low)
+        cells.apply(_flag, residual, weight, threshold, low)
         flagged = cells.multiply(low, np.ones(self.size))
         # G would release a misfitted row for good. Without G, its cells go on pulling.
         if (misfitted := (flagged > _MOST_PER_ROW * self.degrees) & (flagged > 2)).any():
             pulling = cells.predict(1.0 * ~misfitted[:, None]) == 0
             residual[pulling & (np.abs(residual) < _WILD * self.data.typical_size)] = 0
-        _thresholds(residual, weight, threshold, noise / 2, low, high)
+        cells.apply(_thresholds, residual, weight, threshold, noise / 2, low, high)
         return OutlierFit(
             factors, replace(self.data, low=low, high=high), noise, threshold, flagged
         )
@@ -103,9 +103,9 @@ class OutlierPilot(Pilot):
     def extend(self, fit: Fit, directions: FloatArray, **options: float) -> Fit:
         """Add columns, and let the cells that the smaller fit had written off pull again."""
         assert isinstance(fit, OutlierFit)
-        low, high = np.empty((2, self.data.cells.count))
-        residual = self.data.residual(fit.factors)
-        _thresholds(residual, self.data.weight, fit.threshold, _FORGIVEN * fit.noise, low, high)
+        cells, weight, halfway = self.data.cells, self.data.weight, _FORGIVEN * fit.noise
+        residual, (low, high) = self.data.residual(fit.factors), np.empty((2, cells.count))
+        cells.apply(_thresholds, residual, weight, fit.threshold, halfway, low, high)
         loss = replace(self.data, low=low, high=high)
         return super().extend(replace(fit, loss=loss), directions, **options)
 

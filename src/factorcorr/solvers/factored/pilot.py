@@ -86,14 +86,16 @@ class Pilot:
         noise = math.sqrt(squares / max(self.known, 1)) * self.inflation(factors.shape[1])
         return Fit(factors, self.data, max(noise, self.floor))
 
-    def refit(self, fit: Fit, *, accuracy: float = 1e-2, shrink: float = 1.0) -> Fit:
+    def refit(
+        self, fit: Fit, *, accuracy: float = 1e-2, shrink: float = 1.0, rounds: float = _MOST_ROUNDS
+    ) -> Fit:
         """Minimise the loss until the noise level stops falling.
 
         The ridge on a column is that of a Gaussian prior on its rows. It makes the column
         collapse exactly when it cannot be told from noise.
         """
         unsettled = 0
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(int(rounds)):
             sizes = strengths(fit.factors, self.height)
             alive = sizes > 0.05 * shrink * self._edge(fit) / self.share + self.floor
             factors, sizes = fit.factors[:, alive], sizes[alive]
@@ -120,7 +122,7 @@ class Pilot:
     def examine(self, fit: Fit) -> Evidence:
         """Compare the residual's spectrum with the noise edge."""
         forces = fit.loss.forces(fit.factors)
-        found = examine(self.data.cells, forces, _batch(fit.rank), self.rng)
+        found = examine(self.data.cells, forces, self.rng)
         # What the fit leaves is confined to fewer dimensions than the flipped copy.
         return found._replace(ratios=found.ratios / self.confinement(fit.rank))
 
@@ -140,7 +142,7 @@ class Pilot:
             if fit.rank < grown.rank or fit.noise > 0.98 * grown.noise:
                 break
         # The corrections hold later solves near this fit, so its slowest rows must have settled.
-        fit = self.refit(fit, accuracy=1e-3) if fit.rank else fit
+        fit = self.refit(fit, accuracy=1e-3, rounds=1) if fit.rank else fit
         return fit, self.explain(fit, left)
 
     def repaired(self, fit: Fit) -> Fit:
@@ -195,7 +197,9 @@ class Pilot:
             if left[0] <= 1 or crawling:
                 break
             earlier_noise = fit.noise
-            count = min(max(1, int(np.sum(left > 1.1))), _batch(fit.rank), most - fit.rank)
+            # Part of a cluster of factors would settle slowly, so a cluster joins whole.
+            batch = max(_batch(fit.rank), int(np.sum(left > left[0] / 2)))
+            count = min(max(1, int(np.sum(left > 1.1))), batch, most - fit.rank)
             larger = self.extend(fit, found.directions(count))
             if larger.rank <= fit.rank:
                 break

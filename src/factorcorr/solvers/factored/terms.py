@@ -34,14 +34,13 @@ class Term:
 
     def forces(self, factors: FloatArray) -> FloatArray:
         """Return the force on each cell."""
-        values = self.cells.predict(factors)
-        self.loss(values, slice(None))
-        return values
+        return self.cells.predict(factors, self.loss)
 
     def residual(self, factors: FloatArray) -> FloatArray:
         """Return the target less the low-rank part."""
         values = self.cells.predict(factors)
-        return np.subtract(self.target, values, out=values)
+        self.cells.apply(np.subtract, self.target, values, values)
+        return values
 
     def sparse(self, factors: FloatArray) -> FloatArray:
         """Return the sparse part."""
@@ -60,9 +59,8 @@ class Term:
         if self.low is None or self.high is None:
             return self.weight if curvature else np.zeros(self.cells.count)
         values = self.cells.predict(factors)
-        kernels.sparse_or_curvature(
-            values, self.target, self.weight, self.low, self.high, self.bound, curvature
-        )
+        cost = self.target, self.weight, self.low, self.high, self.bound
+        self.cells.apply(kernels.sparse_or_curvature, values, *cost, curvature)
         return values
 
     @cached_property
