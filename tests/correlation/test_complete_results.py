@@ -84,6 +84,16 @@ def test_a_tiny_valid_matrix_is_kept(matrix):
     np.testing.assert_allclose(fc.complete(matrix).correlation(), matrix, atol=1e-5)
 
 
+def test_one_variable_has_no_pairs_for_a_sparse_residual():
+    assert fc.complete([[1.0]], residual="sparse").correlation() == [[1.0]]
+
+
+def test_many_factors_of_like_strength_are_counted(rng):
+    for _ in range(3):
+        known = fc.simulate.example1(600, 12, share=0.8, specific_ratio=30, random_state=rng).known
+        assert fc.complete(known).rank == 12
+
+
 def test_a_variable_with_no_known_pair():
     with pytest.warns(fc.UndeterminedWarning, match="Too few correlations are known for 'c'"):
         model = fc.complete(frame(one_factor((2, slice(None)))))

@@ -148,3 +148,12 @@ def test_exact(rng, solver, kind, sampled):
     assert result.info.objective == pytest.approx(posed.value, rel=2e-5)
     np.testing.assert_allclose((result.low_rank() + result.sparse)[known], matrix[known], atol=1e-4)
     assert not result.sparse.toarray()[~fixed].any()
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_semidefinite_optimum_of_full_rank_on_its_bound(seed, size):
+    matrix = np.corrcoef(np.random.default_rng(seed).standard_normal((size, 9)))
+    options = {"penalty": 0.005, "sparse_penalty": math.inf, "corrections": 0}
+    result = fc.decompose(matrix, psd=True, low_rank_bound=0.8, **options)
+    assert_agrees(result, *reference(matrix, "psd", 0.005, math.inf, bounds=(0.8, None)))

@@ -1,5 +1,6 @@
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -344,6 +345,15 @@ def test_a_warm_start_matches_variables_by_label(rng):
         fc.estimate(today.add_prefix("x"), start=yesterday)
     with pytest.raises(fc.InputError, match="only if both have labels"):
         fc.estimate(sample.data, start=yesterday)
+
+
+def test_a_refit_resumes_where_a_saved_fit_of_heavy_tails_ended(rng, tmp_path):
+    data = example2(60, 3, n_rows=400, random_state=rng).data * rng.lognormal(0, 0.5, (400, 1))
+    fc.estimate(data).save(tmp_path / "model.fcz")
+    model = fc.load(tmp_path / "model.fcz")
+    resumed, afresh = (fc.estimate(data, start=each) for each in (model, replace(model, calm=None)))
+    assert resumed.info.iterations < afresh.info.iterations
+    assert_allclose(resumed.correlation(), model.correlation(), atol=0.01)
 
 
 @pytest.mark.parametrize("rank", [0, 1, 6])

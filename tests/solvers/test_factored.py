@@ -14,24 +14,25 @@ from factorcorr.solvers.factored.terms import Term
 from factorcorr.solvers.lanczos import lanczos
 
 
-@pytest.mark.parametrize("rank", [0, 1, 4, 7])
-@pytest.mark.parametrize("height", [None, 90])
+@pytest.mark.parametrize("rank", [0, 1, 4, 7, 11])
+@pytest.mark.parametrize(("size", "height"), [(200, 90), (700, None), (700, 20), (700, 150)])
 @pytest.mark.parametrize(("share", "layout"), [(0.1, ListedCells), (0.9, DenseCells)])
-def test_both_layouts_match_dense_algebra(rng, rank, height, share, layout):
-    mask = np.triu(rng.random((200, 200)) < share)
+def test_both_layouts_match_dense_algebra(rng, rank, size, height, share, layout):
+    mask = np.triu(rng.random((size, size)) < share)
     if height:
         mask[height:], mask[:, :height] = False, False
     rows, cols = np.nonzero(mask)
-    cells, arrange = lay_out(200, height, rows, cols)
+    cells, arrange = lay_out(size, height, rows, cols)
     assert isinstance(cells, layout)
-    matrix, factors = mask * rng.standard_normal((200, 200)), rng.standard_normal((200, rank))
-    values, used = arrange(matrix[rows, cols]), np.flatnonzero(arrange(np.ones(len(rows))))
+    matrix, factors = mask * rng.standard_normal(mask.shape), rng.standard_normal((size, rank))
+    values = arrange(matrix[rows, cols])
+    used = np.argsort(arrange(np.arange(1.0, len(rows) + 1)))[-len(rows) :]
 
     np.testing.assert_array_equal(cells.locate(used), (rows, cols))
     np.testing.assert_allclose(
         cells.predict(factors)[used], (factors @ factors.T)[mask], atol=1e-12
     )
-    for block in factors, rng.standard_normal(200):
+    for block in factors, rng.standard_normal(size):
         np.testing.assert_allclose(
             cells.multiply(values, block), (matrix + matrix.T) @ block, atol=1e-11
         )
@@ -45,6 +46,32 @@ def test_strips_of_a_wide_matrix_keep_every_cell(rng):
     np.testing.assert_allclose(
         cells.predict(factors), arrange(np.sum(factors[rows] * factors[cols], 1))
     )
+
+
+def test_prefetching_changes_no_result(rng, monkeypatch):
+    rows, cols = np.nonzero(np.triu(rng.random((50, 50)) < 0.3))
+    values, factors = rng.standard_normal(len(rows)), rng.standard_normal((50, 5))
+    results = []
+    for cached in 10**6, 0:
+        monkeypatch.setattr("factorcorr.solvers.factored.cells._CACHED_CELLS", cached)
+        cells = ListedCells(50, rows, cols)
+        products = (cells.multiply(values, block) for block in (factors, factors[:, 0]))
+        results.append(np.concatenate([cells.predict(factors), *products], axis=None))
+    np.testing.assert_allclose(*results, atol=1e-13)
+
+
+def test_rows_on_the_bound_cost_few_steps(rng):
+    sample = fc.simulate.example1(300, 3, share=0.3, random_state=rng)
+    problem = Problem(300, None, (pair_term(sample.known, 1.0),), penalty=0.5)
+    free, bounded = (
+        solve(each, sample.loadings, tol=1e-8, max_iter=999, rng=rng, keep_rank=True)
+        for each in (problem, replace(problem, bound=0.6))
+    )
+    lengths = np.sum(bounded.factors**2, axis=1)
+    assert bounded.info.converged
+    assert np.count_nonzero(np.isclose(lengths, 0.6, rtol=1e-12)) > 50
+    assert lengths.max() < 0.6 + 1e-12
+    assert bounded.info.iterations < 2 * free.info.iterations
 
 
 def test_gradient_of_the_bounded_huber_loss(rng):

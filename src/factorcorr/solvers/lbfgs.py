@@ -72,10 +72,10 @@ def descend(function: Function, start: FloatArray, compliance: FloatArray) -> It
             step = current.point - previous.point
             change = current.tangent(current.gradient - previous.gradient)
             curvature = float(np.vdot(step, change))
-            if curvature > 0:
+            expected = float(np.vdot(change, current.tangent(change * compliance, compliance)))
+            if curvature > 0 and expected > 0:
                 pairs.append((step, change, curvature))
-                expected = current.tangent(change * compliance, compliance)
-                scale = curvature / float(np.vdot(change, expected))
+                scale = curvature / expected
             else:  # Near a saddle: longer steps leave it sooner.
                 scale *= 2
 

@@ -69,7 +69,7 @@ class Cells(ABC):
         self.mapper(work, filter(None, self._groups))
 
     def predict(self, factors: FloatArray, loss: Loss | None = None) -> FloatArray:
-        """Return the cells of ``factors @ factors.T``, or the forces that a `loss` makes of them."""
+        """Return the cells of ``factors @ factors.T``, or their forces under a `loss`."""
         factors, out = self._prepared(factors), np.empty(self.count)
 
         def work(tiles: list[Tile]) -> None:

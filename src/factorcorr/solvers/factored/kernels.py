@@ -50,8 +50,9 @@ def _load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """Read ``array.flat[offset : offset + len(lanes)]``."""
     register = _Register(len(lanes))
 
-    def emit(*call: Any) -> Any:
-        return call[1].load(_address(*call, register.vector), align=8)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, register.vector)
+        return builder.load(address, align=8)
 
     return register(array, types.intp, lanes), emit
 

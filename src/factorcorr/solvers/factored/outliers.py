@@ -125,7 +125,7 @@ class OutlierPilot(Pilot):
         A matrix that is mostly zero, such as one of a few blocks, first looks like outliers alone.
         """
         assert isinstance(fit, OutlierFit)
-        if fit.rank or fit.flagged.sum() < _PLENTIFUL * self.degrees.sum():
+        if fit.rank or fit.flagged.sum() <= _PLENTIFUL * self.degrees.sum():
             return fit
         limit = float(np.quantile(np.abs(self.data.target[self._sampled]), 0.99))
         tamed = replace(self.data, target=self.data.target.clip(-limit, limit))
