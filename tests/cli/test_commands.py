@@ -160,7 +160,16 @@ def test_help_loads_nothing_heavy():
     assert "numpy" not in result.stderr
 
 
+@pytest.fixture
+def _in_the_foreground():
+    """A shell starts background jobs, such as some CI runs, with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.usefixtures("_in_the_foreground")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_write_ends_cleanly(monkeypatch, stop):
     Path("out.csv").write_text("old")
