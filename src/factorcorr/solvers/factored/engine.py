@@ -104,9 +104,10 @@ class _Run:
         self.augmented = self.constraints + ([self.bounds] if self.bounds else [])
         self.factors = principal(start, problem.height)
         self.iterations, self.round_steps, self.growing = 0, _ROUND_STEPS, False
-        self.aim, self.infeasibility = max(tol, 1e-2), math.inf
         # A start with columns is presumed to have enough of them, until that matters.
         self.violation = 0.0 if self.factors.size or keep_rank else math.inf
+        self.aim = max(tol, 1e-2) if self.augmented or self.violation else tol / 2
+        self.infeasibility = math.inf
 
     def descend(self, steps_left: int) -> None:
         """Minimise the augmented Lagrangian at the present rank."""

@@ -60,6 +60,8 @@ class SampleNoise:
             # No missing factor reaches the bottom end. If that is where independent noise would
             # put it, the noise is not a sample's.
             top = 1 + (top - 1) * min(1.0, max(abs(1 - lowest) - 0.02, 0.0) / 0.08)
-        # Pairs measured over different spans have noise that overshoots at both ends, unequally.
-        # So would a factor seen through large blocks of blanks, so this needs most pairs known.
-        return 1 + math.hypot(top - 1, 2 * max(lowest - 1, 0) if self.pilot.share > 0.75 else 0)
+        # Pairs measured over different spans have noise that overshoots at both ends. So would
+        # a factor seen through large blocks of blanks, so this needs most pairs known.
+        overshoot = max(lowest - 1, 0) if self.pilot.share > 0.75 else 0
+        # The top may overshoot more, but a fit of many factors lowers the bottom by itself.
+        return 1 + math.hypot(top - 1, overshoot * (2 if fit.rank < 10 else 1))
