@@ -1,5 +1,6 @@
 """`estimate` and `pairwise`: accuracy, speed, memory and warm starts."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,8 @@ from sklearn.decomposition import FactorAnalysis
 
 import factorcorr as fc
 from factorcorr.simulate import example2
+
+warnings.simplefilter("ignore", fc.UndeterminedWarning)
 
 
 def read(data, name):

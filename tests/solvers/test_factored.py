@@ -39,9 +39,9 @@ def test_both_layouts_match_dense_algebra(rng, rank, size, height, share, layout
 
 
 def test_strips_of_a_wide_matrix_keep_every_cell(rng):
-    rows, cols = np.repeat(np.arange(3), 500), np.sort(rng.choice(70_000, (3, 500)) + 3).ravel()
-    cells, arrange = lay_out(70_003, 3, rows, cols)
-    factors = rng.standard_normal((70_003, 2))
+    rows, cols = np.repeat(np.arange(3), 500), np.sort(rng.choice(140_000, (3, 500)) + 3).ravel()
+    cells, arrange = lay_out(140_003, 3, rows, cols)
+    factors = rng.standard_normal((140_003, 2))
     assert not np.array_equal(cells.rows, rows)
     np.testing.assert_allclose(
         cells.predict(factors), arrange(np.sum(factors[rows] * factors[cols], 1))

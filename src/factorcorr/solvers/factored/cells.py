@@ -18,7 +18,7 @@ from factorcorr.solvers.factored import kernels
 Loss = Callable[[FloatArray, slice], float]
 
 _TILE_CELLS, _TILE_COLUMNS = 32_768, 512
-_STRIP_COLUMNS = 32_768
+_STRIP_COLUMNS = 65_536
 #: Longer lists come from main memory, and are prefetched this many cells ahead.
 _CACHED_CELLS, _AHEAD = 1_500_000, 96
 _CELLS_PER_THREAD = 100_000

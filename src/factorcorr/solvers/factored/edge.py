@@ -68,7 +68,7 @@ def examine(cells: Cells, forces: FloatArray, rng: np.random.Generator) -> Evide
         sharp = (spectrum.errors[above] < 0.1 * spectrum.values[above]).all()
         # Each of a cluster of factors takes a few steps to come out.
         cluster = int(np.sum(above & (spectrum.values > spectrum.values[0] / 2)))
-        return len(above) >= max(_STEPS if sharp else 2 * _STEPS, 4 * cluster + 1)
+        return len(above) >= max(_STEPS if sharp else 2 * _STEPS, 4 * cluster + 8)
 
     spectrum = lanczos(
         lambda vector: balance * cells.multiply(forces, balance * vector),
