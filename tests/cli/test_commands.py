@@ -162,7 +162,7 @@ def test_help_loads_nothing_heavy():
 
 @pytest.fixture
 def _in_the_foreground():
-    """A shell starts background jobs, such as some CI runs, with Ctrl-C ignored."""
+    """Handle Ctrl-C, which a shell has its background jobs ignore."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)

@@ -12,6 +12,7 @@ from factorcorr.solvers.factored.edge import Evidence
 from factorcorr.solvers.factored.pilot import Fit, Pilot
 from factorcorr.solvers.factored.problem import principal
 from factorcorr.solvers.factored.rescue import rescued
+from factorcorr.solvers.factored.terms import Term
 
 _MAD_OF_NORMAL = 0.6745
 #: The lowest cut between noise and outliers, in standard deviations.
@@ -62,18 +63,26 @@ class OutlierPilot(Pilot):
         inliers = sizes[sizes <= threshold]
         noise = max(math.sqrt(inliers @ inliers / max(len(inliers), 1)) * inflation, self.floor)
 
-        cells, weight = self.data.cells, self.data.weight
-        low, high = np.empty_like(residual), np.empty_like(residual)
-        cells.apply(_flag, residual, weight, threshold, low)
-        flagged = cells.multiply(low, np.ones(self.size))
+        cells, flagged = self.data.cells, self._flagged(residual, threshold)
         # G would release a misfitted row for good. Without G, its cells go on pulling.
         if (misfitted := (flagged > _MOST_PER_ROW * self.degrees) & (flagged > 2)).any():
-            pulling = cells.predict(1.0 * ~misfitted[:, None]) == 0
-            residual[pulling & (np.abs(residual) < _WILD * self.data.typical_size)] = 0
-        cells.apply(_thresholds, residual, weight, threshold, noise / 2, low, high)
-        return OutlierFit(
-            factors, replace(self.data, low=low, high=high), noise, threshold, flagged
+            pulling = np.flatnonzero(cells.predict(1.0 * ~misfitted[:, None]) == 0)
+            residual[pulling[np.abs(residual[pulling]) < _WILD * self.data.typical_size]] = 0
+        loss = self._loss(residual, threshold, noise / 2)
+        return OutlierFit(factors, loss, noise, threshold, flagged)
+
+    def _flagged(self, residual: FloatArray, threshold: float) -> FloatArray:
+        marks = np.empty_like(residual)
+        self.data.cells.apply(_flag, residual, self.data.weight, threshold, marks)
+        return self.data.cells.multiply(marks, np.ones(self.size))
+
+    def _loss(self, residual: FloatArray, threshold: float, halfway: float) -> Term:
+        # Several fits are alive at once, and an estimated threshold needs few digits.
+        low, high = np.empty((2, len(residual)), np.float32)
+        self.data.cells.apply(
+            _thresholds, residual, self.data.weight, threshold, halfway, low, high
         )
+        return replace(self.data, low=low, high=high)
 
     def examine(self, fit: Fit) -> Evidence:
         """Compare the residual's spectrum with the edge of the noise, or of clustered outliers.
@@ -103,10 +112,7 @@ class OutlierPilot(Pilot):
     def extend(self, fit: Fit, directions: FloatArray, **options: float) -> Fit:
         """Add columns, and let the cells that the smaller fit had written off pull again."""
         assert isinstance(fit, OutlierFit)
-        cells, weight, halfway = self.data.cells, self.data.weight, _FORGIVEN * fit.noise
-        residual, (low, high) = self.data.residual(fit.factors), np.empty((2, cells.count))
-        cells.apply(_thresholds, residual, weight, fit.threshold, halfway, low, high)
-        loss = replace(self.data, low=low, high=high)
+        loss = self._loss(self.data.residual(fit.factors), fit.threshold, _FORGIVEN * fit.noise)
         return super().extend(replace(fit, loss=loss), directions, **options)
 
     def repaired(self, fit: Fit) -> Fit:
@@ -208,7 +214,7 @@ def _thresholds(
 ) -> None:
     """Write each cell's thresholds, with G as φ of its outlier in units of the noise."""
     for cell in range(len(residual)):
-        root = math.sqrt(weight[cell]) + 1e-100
+        root = math.sqrt(weight[cell]) + 1e-15
         excess = max(abs(residual[cell]) * root - threshold, 0.0) / halfway
         # 1 - |g|, written so that it keeps its digits for huge outliers.
         kept = 1 / (1 + excess * excess)

@@ -103,16 +103,16 @@ class Pilot:
             problem = Problem(self.size, self.height, (fit.loss,), bound=self.bound)
             smooth = Smooth(problem, problem.losses, ridge)
             factors, settled = self._descend(smooth, factors, accuracy * self.size * fit.noise**2)
-            before, fit = fit, self.assess(principal(factors, self.height))
-            unsettled = 0 if fit.noise < 0.95 * before.noise else unsettled + 1
-            if (settled and fit.noise > 0.8 * before.noise) or unsettled == _PATIENCE:
+            before, fit = fit.noise, self.assess(principal(factors, self.height))
+            unsettled = 0 if fit.noise < 0.95 * before else unsettled + 1
+            if (settled and fit.noise > 0.8 * before) or unsettled == _PATIENCE:
                 break
         return fit
 
     def extend(self, fit: Fit, directions: FloatArray, **options: float) -> Fit:
         """Add a column along each direction, sized by a Newton step, and refit."""
-        cells, forces = self.data.cells, fit.loss.forces(fit.factors)
-        gains = np.einsum("ik,ik->k", directions, cells.multiply(forces, directions))
+        pulls = self.data.cells.multiply(fit.loss.forces(fit.factors), directions)
+        gains = np.einsum("ik,ik->k", directions, pulls)
         added = directions * np.sqrt(
             np.abs(gains) / np.maximum(self.data.along(directions), 1e-300)
         )
@@ -136,10 +136,10 @@ class Pilot:
         most = self.largest_rank if most is None else most
         fit = self.assess(np.zeros((self.size, 0)))
         for _ in range(_MOST_REPAIRS):
-            grown, left = self._grown(fit, most, allowance)
+            fit, left = self._grown(fit, most, allowance)
             # Rows that were misfitted can have hidden a factor.
-            fit = self.repaired(grown)
-            if fit.rank < grown.rank or fit.noise > 0.98 * grown.noise:
+            rank, noise, fit = fit.rank, fit.noise, self.repaired(fit)
+            if fit.rank < rank or fit.noise > 0.98 * noise:
                 break
         # The corrections hold later solves near this fit, so its slowest rows must have settled.
         fit = self.refit(fit, accuracy=1e-3, rounds=1) if fit.rank else fit
