@@ -15,7 +15,9 @@ from factorcorr.solvers.lanczos import lanczos
 
 
 @pytest.mark.parametrize("rank", [0, 1, 4, 7, 11])
-@pytest.mark.parametrize(("size", "height"), [(200, 90), (700, None), (700, 20), (700, 150)])
+@pytest.mark.parametrize(
+    ("size", "height"), [(200, None), (200, 90), (700, None), (700, 20), (700, 150)]
+)
 @pytest.mark.parametrize(("share", "layout"), [(0.1, ListedCells), (0.9, DenseCells)])
 def test_both_layouts_match_dense_algebra(rng, rank, size, height, share, layout):
     mask = np.triu(rng.random((size, size)) < share)

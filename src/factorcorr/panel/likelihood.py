@@ -80,9 +80,12 @@ def fit_likelihood(
 
     parts = _predictive(problem, fit) if robust else _Parts(fit.loadings, fit.mean, fit.noise)
     form, variance = _standardised(parts, between)
+    calm = None
     if robust:
         # A variance from few rows is uncertain, and its posterior mean lies above its estimate.
         variance *= np.maximum(totals.counts - 1, 1.0) / np.maximum(totals.counts - 3, 0.5)
+        shift = (fit.mean - parts.mean) / np.sqrt(variance)
+        calm = Calm(shift, fit.noise / variance, parts.growth**-0.5)
     info = Info(
         Status.CONVERGED if optimality <= settings.tol else Status.ITERATION_LIMIT,
         len(monitor.history),
@@ -92,12 +95,7 @@ def fit_likelihood(
         history=tuple(monitor.history),
     )
     location, spread = units.centre + units.scale * parts.mean, units.scale * np.sqrt(variance)
-    calm = Calm(
-        (fit.mean - parts.mean) / np.sqrt(variance), fit.noise / variance, parts.growth**-0.5
-    )
-    model = FactorModel(
-        form, info, "", location=location, spread=spread, calm=calm if robust else None
-    )
+    model = FactorModel(form, info, "", location=location, spread=spread, calm=calm)
     return model, stage.discounted
 
 

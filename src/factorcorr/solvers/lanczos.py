@@ -40,14 +40,16 @@ def lanczos(
 ) -> Spectrum:
     """Take up to `steps` Lanczos steps, orthogonal to the orthonormal columns of `outside`.
 
-    `settled` is asked every few steps whether the spectrum so far is enough.
+    `settled` is asked every few steps whether the spectrum so far is enough. The spectrum is empty
+    if `outside` spans everything.
     """
     skip = 0 if outside is None else outside.shape[1]
-    steps = min(steps, len(start) - skip)
+    if not (steps := min(steps, len(start) - skip)):
+        return Spectrum(np.zeros(0), np.zeros(0), np.zeros((0, 0)), np.zeros((0, len(start))))
     basis = np.empty((skip + steps, len(start)))
     if outside is not None:
         basis[:skip] = outside.T
-    diagonal, beside = np.zeros(max(steps, 1)), np.zeros(max(steps, 1))
+    diagonal, beside = np.zeros(steps), np.zeros(steps)
 
     def ritz(count: int) -> Spectrum:
         values, mixing, _ = dstev(diagonal[:count], beside[: max(count - 1, 1)])
@@ -70,7 +72,7 @@ def lanczos(
         due = settled is not None and (step + 1) % _CHECK_EVERY == 0
         if exhausted or (due and settled is not None and settled(ritz(step + 1))):
             return ritz(step + 1)
-    return ritz(max(steps, 1))
+    return ritz(steps)
 
 
 def _orthogonalised(vector: FloatArray, basis: FloatArray) -> tuple[FloatArray, float]:

@@ -57,8 +57,6 @@ def violations(
 
     lengths = np.linalg.norm(factors, axis=0)
     null = np.linalg.norm(at.gradient, axis=0) < allowed * lengths
-    if np.count_nonzero(null) == problem.size:
-        return Violations(np.zeros(0), factors[:, :0])
     outside = np.linalg.qr(factors[:, null])[0]
     start = rng.standard_normal(problem.size)
     spectrum = lanczos(negated, start, _MOST_STEPS, outside=outside, settled=settled)

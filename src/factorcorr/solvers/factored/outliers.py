@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr
 
 from factorcorr.core.compiled import kernel
 from factorcorr.core.info import RankChoice
@@ -167,7 +168,7 @@ class OutlierPilot(Pilot):
     def _local(self, factors: FloatArray, rows: float | None = None) -> BoolArray:
         """Mark the columns whose weight lies in a small share, or a few `rows`, of either side."""
         local = np.zeros(factors.shape[1], dtype=bool)
-        for side in np.split(factors**2, [] if self.height is None else [self.height]):
+        for side in self._by_side(factors**2):
             local |= side.sum(axis=0) ** 2 < (rows or _LOCAL * len(side)) * np.sum(side**2, axis=0)
         return local
 
@@ -192,8 +193,7 @@ def _cut(sizes: FloatArray, noise: float, known: int) -> float:
     """Return the lowest cut past which few cells are mere noise (Benjamini and Hochberg)."""
     cuts = np.linspace(_LOWEST_CUT, 0.5 + math.sqrt(2 * math.log(known + 10)), 32)
     beyond = len(sizes) - np.searchsorted(sizes, cuts * noise)
-    by_chance = np.array([math.erfc(cut / math.sqrt(2)) for cut in cuts]) * len(sizes)
-    enough = by_chance <= _FALSE_DISCOVERY_RATE * beyond
+    enough = 2 * ndtr(-cuts) * len(sizes) <= _FALSE_DISCOVERY_RATE * beyond
     return float(cuts[enough.argmax()] if enough.any() else cuts[-1])
 
 

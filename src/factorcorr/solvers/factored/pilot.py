@@ -86,28 +86,31 @@ class Pilot:
         noise = math.sqrt(squares / max(self.known, 1)) * self.inflation(factors.shape[1])
         return Fit(factors, self.data, max(noise, self.floor))
 
-    def refit(
-        self, fit: Fit, *, accuracy: float = 1e-2, shrink: float = 1.0, rounds: float = _MOST_ROUNDS
-    ) -> Fit:
-        """Minimise the loss until the noise level stops falling.
-
-        The ridge on a column is that of a Gaussian prior on its rows. It makes the column
-        collapse exactly when it cannot be told from noise.
-        """
+    def refit(self, fit: Fit, *, accuracy: float = 1e-2, shrink: float = 1.0) -> Fit:
+        """Minimise the loss until the noise level stops falling."""
         unsettled = 0
-        for _ in range(int(rounds)):
-            sizes = strengths(fit.factors, self.height)
-            alive = sizes > 0.05 * shrink * self._edge(fit) / self.share + self.floor
-            factors, sizes = fit.factors[:, alive], sizes[alive]
-            ridge = shrink * self._shrinkage(sizes, self._edge(fit)) * self._tails(factors)
-            problem = Problem(self.size, self.height, (fit.loss,), bound=self.bound)
-            smooth = Smooth(problem, problem.losses, ridge)
-            factors, settled = self._descend(smooth, factors, accuracy * self.size * fit.noise**2)
-            before, fit = fit.noise, self.assess(principal(factors, self.height))
+        for _ in range(_MOST_ROUNDS):
+            before = fit.noise
+            fit, settled = self._round(fit, accuracy, shrink)
             unsettled = 0 if fit.noise < 0.95 * before else unsettled + 1
             if (settled and fit.noise > 0.8 * before) or unsettled == _PATIENCE:
                 break
         return fit
+
+    def _round(self, fit: Fit, accuracy: float, shrink: float) -> tuple[Fit, bool]:
+        """Descend at one noise level. Return the new fit, and whether the descent settled.
+
+        The ridge on a column is that of a Gaussian prior on its rows. It makes the column
+        collapse exactly when it cannot be told from noise.
+        """
+        sizes = strengths(fit.factors, self.height)
+        alive = sizes > 0.05 * shrink * self._edge(fit) / self.share + self.floor
+        factors, sizes = fit.factors[:, alive], sizes[alive]
+        ridge = shrink * self._shrinkage(sizes, self._edge(fit)) * self._tails(factors)
+        problem = Problem(self.size, self.height, (fit.loss,), bound=self.bound)
+        smooth = Smooth(problem, problem.losses, ridge)
+        factors, settled = self._descend(smooth, factors, accuracy * self.size * fit.noise**2)
+        return self.assess(principal(factors, self.height)), settled
 
     def extend(self, fit: Fit, directions: FloatArray, **options: float) -> Fit:
         """Add a column along each direction, sized by a Newton step, and refit."""
@@ -142,7 +145,7 @@ class Pilot:
             if fit.rank < rank or fit.noise > 0.98 * noise:
                 break
         # The corrections hold later solves near this fit, so its slowest rows must have settled.
-        fit = self.refit(fit, accuracy=1e-3, rounds=1) if fit.rank else fit
+        fit = self._round(fit, accuracy=1e-3, shrink=1.0)[0] if fit.rank else fit
         return fit, self.explain(fit, left)
 
     def repaired(self, fit: Fit) -> Fit:
@@ -267,9 +270,13 @@ class Pilot:
         halfway = edge / self.share * sum(self._sides) / self.width**2
         return edge * halfway / (sizes + halfway)
 
+    def _by_side(self, rows: FloatArray) -> list[FloatArray]:
+        """Split a value per row of the factors into a rectangle's two sides, or a square's one."""
+        return np.split(rows, [] if self.height is None else [self.height])
+
     def _tails(self, factors: FloatArray) -> FloatArray:
         """Return each row's share of the ridge. A long row is no draw from a Gaussian prior."""
-        sides = np.split(factors**2, [] if self.height is None else [self.height])
+        sides = self._by_side(factors**2)
         lengths = np.concatenate([side @ (1 / (side.mean(axis=0) + 1e-300)) for side in sides])
         rank = factors.shape[1]
         usual = rank + 3 * math.sqrt(2 * rank) + 1e-300  # Far out in the tail of a χ² variable.
